@@ -1,0 +1,1 @@
+//! The asset graph, its executor and the cluster directory.

@@ -1,0 +1,1 @@
+//! The platform interface, and talking to a cluster.

@@ -1,0 +1,1 @@
+//! install-config.yaml and metadata.json: types, defaults, validation and schema.

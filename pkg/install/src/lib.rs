@@ -1,0 +1,1 @@
+//! The workflows, written once for all platforms.

@@ -1,0 +1,1 @@
+//! What runs on the nodes: PKI, manifests and user data.

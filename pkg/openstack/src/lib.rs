@@ -1,0 +1,1 @@
+//! Clusters on OpenStack: cloud assets, preflight, discovery and destroy.
