@@ -1,0 +1,153 @@
+//! The validated config: every default is filled in and every rule holds.
+
+/// Declares an enum whose values are fixed words of the config file.
+macro_rules! keywords {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        pub enum $name {
+            $($(#[$variant_doc])* #[serde(rename = $word)] $variant),+
+        }
+
+        impl $name {
+            /// The word that selects this value in `install-config.yaml`.
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word),+
+                }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(self.as_str())
+            }
+        }
+    };
+}
+pub(crate) use keywords;
+
+mod kubernetes;
+mod networking;
+mod openstack;
+mod pool;
+mod secret;
+
+use std::collections::{BTreeMap, HashSet};
+
+pub use kubernetes::{Images, Ingress, Kubernetes, Patches, Version};
+pub use networking::{ClusterNetwork, NetworkType, Networking, allocation_pools};
+pub(crate) use networking::{host, offset};
+pub use openstack::{ControlPlanePort, FloatingIp, Image, LoadBalancer, OpenStack, Reference};
+pub use pool::{Architecture, Placement, Pool, RootVolume, ServerGroupPolicy, Taint, TaintEffect};
+pub use secret::{ProxyUrl, PullSecret};
+
+keywords! {
+    /// What runs on the nodes.
+    Distribution { Kubernetes = "kubernetes", OpenShift = "openshift" }
+}
+
+keywords! {
+    /// How a node's first-boot configuration is written.
+    UserDataFormat { CloudInit = "cloud-init", Ignition = "ignition" }
+}
+
+/// A whole `install-config.yaml`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct InstallConfig {
+    pub name: String,
+    /// In lower case, without a trailing dot.
+    pub base_domain: String,
+    pub distribution: Distribution,
+    /// Unset means that the image decides.
+    pub user_data_format: Option<UserDataFormat>,
+    /// One `authorized_keys` line each.
+    pub ssh_keys: Vec<String>,
+    pub pull_secret: Option<PullSecret>,
+    pub control_plane: Pool,
+    pub compute: Vec<Pool>,
+    pub networking: Networking,
+    /// Present exactly when the distribution is Kubernetes.
+    pub kubernetes: Option<Kubernetes>,
+    pub proxy: Option<Proxy>,
+    /// PEM certificates, ending in a newline.
+    pub additional_trust_bundle: Option<String>,
+    pub image_sources: Vec<ImageSource>,
+    pub platform: OpenStack,
+}
+
+/// The way out to the internet. At least one URL is set.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Proxy {
+    pub http_proxy: Option<ProxyUrl>,
+    pub https_proxy: Option<ProxyUrl>,
+    /// The user's entries only. [`InstallConfig::no_proxy`] is the list for nodes.
+    pub no_proxy: Vec<String>,
+}
+
+/// Mirrors for the container images of one registry or repository.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ImageSource {
+    /// `host[:port][/path]`, as is each mirror.
+    pub source: String,
+    pub mirrors: Vec<String>,
+    pub never_contact_source: bool,
+}
+
+impl InstallConfig {
+    /// `<name>.<baseDomain>`.
+    pub fn cluster_domain(&self) -> String {
+        format!("{}.{}", self.name, self.base_domain)
+    }
+
+    /// Every pool, the masters first.
+    pub fn pools(&self) -> impl Iterator<Item = &Pool> {
+        std::iter::once(&self.control_plane).chain(&self.compute)
+    }
+
+    /// What nodes reach without the proxy: the user's entries and the cluster's own names and addresses.
+    pub fn no_proxy(&self) -> Vec<String> {
+        let mut entries = self.proxy.as_ref().map(|proxy| proxy.no_proxy.clone()).unwrap_or_default();
+        // Clients honour the wildcard only when it stands alone.
+        if entries == ["*"] {
+            return entries;
+        }
+        entries.extend(["localhost", "127.0.0.1", "::1", ".svc", ".cluster.local"].map(String::from));
+        entries.extend(["api", "api-int"].map(|host| format!("{host}.{}", self.cluster_domain())));
+        entries.extend(self.networking.ranges().map(|range| range.to_string()));
+        entries.extend(self.platform.vips().iter().map(ToString::to_string));
+        let mut seen = HashSet::new();
+        entries.retain(|entry| seen.insert(entry.clone()));
+        entries
+    }
+
+    /// The fields that cannot change once the cluster exists, by path. An unset field has an empty value.
+    pub fn fixed_fields(&self) -> BTreeMap<String, String> {
+        let (networking, platform) = (&self.networking, &self.platform);
+        [
+            ("metadata.name", self.name.clone()),
+            ("baseDomain", self.base_domain.clone()),
+            ("distribution", self.distribution.to_string()),
+            ("controlPlane.replicas", self.control_plane.replicas.to_string()),
+            ("networking.networkType", networking.network_type.to_string()),
+            ("networking.machineNetwork", comma_list(&networking.machine)),
+            ("networking.serviceNetwork", comma_list(&networking.service)),
+            ("networking.clusterNetwork", comma_list(&networking.cluster)),
+            ("platform.openstack.apiVIPs", comma_list(&platform.api_vips)),
+            ("platform.openstack.ingressVIPs", comma_list(&platform.ingress_vips)),
+            ("platform.openstack.loadBalancer.type", platform.load_balancer.as_str().to_owned()),
+            ("platform.openstack.controlPlanePort", comma_list(&platform.control_plane_port)),
+            ("platform.openstack.externalNetwork", comma_list(&platform.external_network)),
+            ("platform.openstack.apiFloatingIP", comma_list(platform.api_floating_ip)),
+            ("platform.openstack.trunkSupport", platform.trunk_support.to_string()),
+            ("platform.openstack.cloudProvider", platform.cloud_provider.to_string()),
+        ]
+        .into_iter()
+        .map(|(path, value)| (path.to_owned(), value))
+        .collect()
+    }
+}
+
+pub(crate) fn comma_list(items: impl IntoIterator<Item = impl ToString>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
