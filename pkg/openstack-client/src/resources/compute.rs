@@ -1,0 +1,64 @@
+//! Nova.
+
+use std::{collections::BTreeMap, net::IpAddr};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Kind, Reference, Service};
+
+resource! {
+    /// User data and the admin password are left out, so that they cannot reach a log.
+    Server = Kind::new(Service::Compute, "server", "servers", "server", "servers").listed_in_detail();
+    status: String,
+    #[serde(rename = "hostId")]
+    host_id: String,
+    #[serde(rename = "OS-EXT-STS:task_state")]
+    task_state: Option<String>,
+    #[serde(rename = "OS-SRV-USG:launched_at")]
+    launched_at: Option<String>,
+    #[serde(rename = "OS-EXT-AZ:availability_zone")]
+    availability_zone: String,
+    fault: Option<Fault>,
+    metadata: BTreeMap<String, String>,
+    tags: Vec<String>,
+    /// By network name.
+    addresses: BTreeMap<String, Vec<ServerAddress>>,
+    tenant_id: String,
+    created: String,
+    flavor: ServerFlavor,
+    #[serde(rename = "os-extended-volumes:volumes_attached")]
+    volumes_attached: Vec<Reference>,
+}
+
+record! {
+    Fault { message: String, }
+}
+
+record! {
+    ServerFlavor { original_name: String, }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ServerAddress {
+    pub addr: IpAddr,
+    /// `fixed` or `floating`.
+    #[serde(default, rename = "OS-EXT-IPS:type")]
+    pub kind: String,
+}
+
+resource! {
+    ServerGroup = Kind::new(Service::Compute, "server group", "os-server-groups", "server_group", "server_groups");
+    policy: String,
+    members: Vec<String>,
+    project_id: String,
+}
+
+resource! {
+    Flavor = Kind::new(Service::Compute, "flavor", "flavors", "flavor", "flavors").listed_in_detail();
+    vcpus: u32,
+    /// In MiB.
+    ram: u64,
+    /// In GiB.
+    disk: u64,
+    extra_specs: BTreeMap<String, String>,
+}
