@@ -1,0 +1,63 @@
+//! Building a graph. A parent exists before its child, so there can be no cycle.
+
+use std::sync::{Arc, OnceLock};
+
+use futures::future::BoxFuture;
+
+use crate::{Output, Parents, Step};
+
+pub(crate) type Generator = Box<dyn FnOnce(Step) -> BoxFuture<'static, anyhow::Result<()>> + Send>;
+
+/// An asset's place in the graph. Parents are positions in the same list.
+#[derive(Clone, Debug)]
+pub struct Outline {
+    pub name: String,
+    pub parents: Vec<usize>,
+}
+
+#[derive(Default)]
+pub struct Graph {
+    pub(crate) outline: Vec<Outline>,
+    pub(crate) generators: Vec<Generator>,
+}
+
+impl Graph {
+    /// Adds an asset. `generate` runs once, with the parents' values, as soon as all have succeeded.
+    pub fn add<P, T, F>(
+        &mut self,
+        name: impl Into<String>,
+        parents: P,
+        generate: impl FnOnce(Step, P::Values) -> F + Send + 'static,
+    ) -> Output<T>
+    where
+        P: Parents,
+        T: Send + Sync + 'static,
+        F: Future<Output = anyhow::Result<T>> + Send + 'static,
+    {
+        let mut indices = Vec::new();
+        parents.indices(&mut indices);
+        indices.sort_unstable();
+        indices.dedup();
+        let value = Arc::new(OnceLock::new());
+        let output = Output { index: self.outline.len(), value: Arc::clone(&value) };
+        self.outline.push(Outline { name: name.into(), parents: indices });
+        self.generators.push(Box::new(move |step| {
+            let generating = generate(step, parents.values());
+            Box::pin(async move {
+                let generated = generating.await?;
+                value.get_or_init(|| generated);
+                Ok(())
+            })
+        }));
+        output
+    }
+
+    /// Adds an asset whose value is already known, such as a borrowed resource.
+    pub fn given<T: Send + Sync + 'static>(&mut self, name: impl Into<String>, value: T) -> Output<T> {
+        self.add(name, (), |_, ()| async { Ok(value) })
+    }
+
+    pub fn outline(&self) -> &[Outline] {
+        &self.outline
+    }
+}

@@ -1,0 +1,86 @@
+//! One status poll per round, however many assets wait on it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep_until};
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(150);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+type Fetch<T> = Box<dyn Fn() -> BoxFuture<'static, anyhow::Result<T>> + Send + Sync>;
+
+struct Round<T> {
+    began: Instant,
+    ended: Instant,
+    value: Arc<T>,
+}
+
+pub struct Poller<T> {
+    fetch: Fetch<T>,
+    created: Instant,
+    last: Mutex<Option<Round<T>>>,
+}
+
+impl<T> Poller<T> {
+    pub fn new<F>(fetch: impl Fn() -> F + Send + Sync + 'static) -> Arc<Self>
+    where
+        F: Future<Output = anyhow::Result<T>> + Send + 'static,
+    {
+        Arc::new(Self { fetch: Box::new(move || Box::pin(fetch())), created: Instant::now(), last: Mutex::new(None) })
+    }
+
+    /// Polls until `check` gives a value or an error. It sees only rounds that began after this call.
+    pub async fn until<R>(&self, mut check: impl FnMut(&T) -> anyhow::Result<Option<R>>) -> anyhow::Result<R> {
+        let mut since = Instant::now();
+        loop {
+            let (began, value) = self.round_after(since).await?;
+            if let Some(result) = check(&value)? {
+                return Ok(result);
+            }
+            since = began + Duration::from_nanos(1);
+        }
+    }
+
+    async fn round_after(&self, since: Instant) -> anyhow::Result<(Instant, Arc<T>)> {
+        let mut last = self.last.lock().await;
+        if let Some(round) = &*last {
+            if round.began >= since {
+                return Ok((round.began, Arc::clone(&round.value)));
+            }
+            // A service that answers slowly, or a wait that drags on, gets asked less often.
+            let pause = (round.ended - round.began).max(self.created.elapsed() / 100);
+            sleep_until(round.ended + pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+        }
+        let began = Instant::now();
+        let value = Arc::new((self.fetch)().await?);
+        *last = Some(Round { began, ended: Instant::now(), value: Arc::clone(&value) });
+        Ok((began, value))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn many_waiters_share_each_round() {
+        let polls = Arc::new(AtomicUsize::new(0));
+        let counter = Arc::clone(&polls);
+        let poller = Poller::new(move || {
+            let round = counter.fetch_add(1, Ordering::SeqCst) + 1;
+            async move {
+                tokio::task::yield_now().await;
+                Ok(round)
+            }
+        });
+        let waiters = (0..100).map(|_| poller.until(|&round| Ok((round >= 3).then_some(round))));
+        let seen = futures::future::try_join_all(waiters).await.unwrap();
+        assert_eq!(seen, [3; 100]);
+        assert_eq!(polls.load(Ordering::SeqCst), 3);
+    }
+}
