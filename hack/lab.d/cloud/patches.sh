@@ -1,0 +1,29 @@
+# shellcheck shell=bash
+# What the lab changes in the installed packages: drivers in place of hardware, and two bug fixes.
+
+install_drivers() {
+  local site=/usr/lib/python3/dist-packages
+  # Nova only loads drivers from below nova.virt.
+  cp "$LAB_D/cloud/drivers/labveth.py" $site/nova/virt/
+  cp "$LAB_D"/cloud/drivers/lab{amphora,volume}.py $site/
+  mkdir -p $site/labamphora-1.egg-info
+  printf 'Metadata-Version: 1.1\nName: labamphora\nVersion: 1\n' >$site/labamphora-1.egg-info/PKG-INFO
+  printf '[octavia.amphora.drivers]\nlab_haproxy = labamphora:HaproxyDriver\n' >$site/labamphora-1.egg-info/entry_points.txt
+}
+
+work_around_bugs() {
+  # ebtables-nft 1.8.9 cannot delete an --among-src rule by its text, and the agent
+  # retries for ever. Neutron keeps that rule first in its chain: delete by number.
+  cat >/usr/local/sbin/ebtables.new <<'EOF'
+#!/bin/sh
+case "$*" in
+  "-t nat --concurrent -D neutronMAC-"*" --among-src "*) set -- -t nat --concurrent -D "$5" 1 ;;
+esac
+exec /usr/sbin/ebtables-nft "$@"
+EOF
+  chmod +x /usr/local/sbin/ebtables.new; mv /usr/local/sbin/ebtables{.new,}
+  # Neutron 21.0.0 announces a removed router interface without fixed_ips, which
+  # raises KeyError in the DHCP agent's queue.
+  sed -i "s/\.resource\['fixed_ips'\]/.resource.get('fixed_ips', [])/" \
+    /usr/lib/python3/dist-packages/neutron/agent/dhcp/agent.py
+}

@@ -1,0 +1,75 @@
+# shellcheck shell=bash
+# Container images under upstream's names, made of Debian's and conda-forge's programs.
+# Each is put together in $LAYER, then packed for cloud/fill_registry.py.
+
+LAYER=$IMAGE/layer
+
+new_layer() {
+  rm -rf "$LAYER"
+  mkdir -p "$LAYER"/{bin,etc,usr/local/bin}
+  mkdir -m 1777 "$LAYER/tmp"
+}
+
+add_programs() { install -t "$LAYER/bin" "$@"; }
+
+add_shell() {
+  add_programs "$FULL/usr/bin/busybox"
+  chroot "$LAYER" /bin/busybox --install -s /bin
+}
+
+add_libraries() { # NAME...: these, and what conda-forge's Go programs link to
+  local name
+  install -D {"$FULL/usr/lib/x86_64-linux-gnu","$LAYER/lib64"}/ld-linux-x86-64.so.2
+  for name in lib{c.so.6,resolv.so.2,pthread.so.0,dl.so.2,m.so.6} "$@"; do
+    install -D {"$FULL/usr","$LAYER"}"/lib/x86_64-linux-gnu/$name"
+  done
+}
+
+add_wrapper() { install "$LAB_D/image/entrypoints/$1.sh" "$LAYER/usr/local/bin/$1"; }
+
+pack() { # REFERENCE [ENTRYPOINT-JSON [USER]]
+  local directory=$IMAGE/containers/${1#*/}
+  mkdir -p "$directory"
+  tar -C "$LAYER" -cf "$directory/layer.tar" .
+  cat >"$directory/config.json" <<EOT
+{"architecture": "amd64", "os": "linux",
+ "config": {"Env": ["PATH=/usr/local/bin:/bin"], "Entrypoint": ${2:-[]}, "User": "${3:-}"},
+ "rootfs": {"type": "layers", "diff_ids": ["sha256:$(digest <"$directory/layer.tar")"]}}
+EOT
+}
+
+add_kube_proxy() {
+  local name libraries
+  mapfile -t libraries < <(chroot "$FULL" ldd /usr/sbin/{xtables-nft-multi,nft} | awk '$2 == "=>" {print $1}' | sort -u)
+  add_libraries "${libraries[@]}"
+  add_programs "$CONDA/bin/kube-proxy" "$FULL"/usr/sbin/{xtables-nft-multi,nft}
+  for name in ip{,6}tables{,-save,-restore}; do ln -s xtables-nft-multi "$LAYER/bin/$name"; done
+  (cd "$FULL" && cp -a --parents usr/lib/x86_64-linux-gnu/xtables etc/protocols "$LAYER")
+}
+
+build_container() { # REFERENCE
+  local name=${1##*/}
+  name=${name%:*}
+  new_layer
+  case $name in
+    busybox) add_shell; pack "$1" ;;
+    pause) add_shell; pack "$1" '["/bin/sh", "-c", "trap exit TERM INT; sleep inf & wait"]' ;;
+    etcd) add_shell; add_libraries; add_programs "$FULL/usr/bin/etcd"; add_wrapper etcd; pack "$1" ;;
+    kube-proxy) add_shell; add_kube_proxy; add_wrapper kube-proxy; pack "$1" ;;
+    kube-*) add_libraries; add_programs "$CONDA/bin/$name"; pack "$1" ;;
+    coredns)
+      add_shell; add_libraries; add_programs "$CONDA/bin/coredns"; add_wrapper coredns
+      pack "$1" '["/usr/local/bin/coredns"]' ;;
+    traefik)
+      add_libraries; install "$CONDA/bin/traefik" "$LAYER/usr/local/bin/"
+      pack "$1" '["/usr/local/bin/traefik"]' 65532:65532 ;;
+    *) die "the lab has no stand-in for the image $1" ;;
+  esac
+  rm -r "$LAYER"
+}
+
+build_containers() {
+  local kubeadm_images reference
+  kubeadm_images=$("$CONDA/bin/kubeadm" config images list --kubernetes-version "v$KUBERNETES")
+  for reference in $kubeadm_images docker.io/library/busybox:1 "$(release traefik)"; do build_container "$reference"; done
+}
