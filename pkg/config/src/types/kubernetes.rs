@@ -6,8 +6,6 @@ use std::str::FromStr;
 use serde_json::{Map, Value};
 use url::Url;
 
-use super::keywords;
-
 keywords! {
     /// The ingress controller.
     Ingress { Traefik = "Traefik", None = "None" }

@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::keywords;
-
 keywords! {
     /// A processor family, by its name in Kubernetes.
     Architecture { Amd64 = "amd64", Arm64 = "arm64", Ppc64le = "ppc64le", S390x = "s390x" }

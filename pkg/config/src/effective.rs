@@ -1,0 +1,145 @@
+//! The validated config, written as a file again.
+
+use serde_json::{Value, json};
+
+use crate::file::SourcePolicy;
+use crate::types::{Image, InstallConfig, Kubernetes, LoadBalancer, OpenStack, Pool, PullSecret, Reference};
+
+/// Mappings of the user's own keys, in which null and empty values mean something.
+const VERBATIM: [&str; 5] = ["labels", "clusterOSImageProperties", "kubeadm", "kubelet", "kubeProxy"];
+
+impl InstallConfig {
+    /// The config with every default filled in and every secret redacted. It is a valid `install-config.yaml`.
+    pub fn effective_yaml(&self) -> String {
+        let networking = &self.networking;
+        let mut file = json!({
+            "apiVersion": "v1",
+            "metadata": { "name": self.name },
+            "baseDomain": self.base_domain,
+            "distribution": self.distribution,
+            "userDataFormat": self.user_data_format,
+            "kubernetes": self.kubernetes.as_ref().map(kubernetes),
+            "controlPlane": pool(&self.control_plane),
+            "compute": each(&self.compute, pool),
+            "networking": {
+                "networkType": networking.network_type.as_str(),
+                "machineNetwork": each(&networking.machine, |cidr| json!({ "cidr": cidr })),
+                "serviceNetwork": networking.service,
+                "clusterNetwork":
+                    each(&networking.cluster, |pods| json!({ "cidr": pods.cidr, "hostPrefix": pods.host_prefix })),
+            },
+            "platform": { "openstack": platform(&self.platform) },
+            "proxy": self.proxy.as_ref().map(|proxy| json!({
+                "httpProxy": text(proxy.http_proxy.as_ref()),
+                "httpsProxy": text(proxy.https_proxy.as_ref()),
+                "noProxy": proxy.no_proxy.join(","),
+            })),
+            "imageDigestSources": each(&self.image_sources, |entry| json!({
+                "source": entry.source,
+                "mirrors": entry.mirrors,
+                "sourcePolicy": if entry.never_contact_source { SourcePolicy::Never } else { SourcePolicy::Allow },
+            })),
+            "additionalTrustBundle": self.additional_trust_bundle,
+            "pullSecret": self.pull_secret.as_ref().map(PullSecret::redacted),
+            "sshKey": self.ssh_keys.join("\n"),
+        });
+        drop_unset(&mut file);
+        if self.compute.is_empty() {
+            // Left out, it would stand for the default pool.
+            file["compute"] = json!([]);
+        }
+        serde_yaml::to_string(&file).expect("JSON values always serialize")
+    }
+}
+
+fn each<T>(items: &[T], write: impl Fn(&T) -> Value) -> Value {
+    items.iter().map(write).collect()
+}
+
+fn text(value: Option<impl ToString>) -> Option<String> {
+    value.map(|value| value.to_string())
+}
+
+fn kubernetes(kubernetes: &Kubernetes) -> Value {
+    let (images, patches) = (&kubernetes.images, &kubernetes.patches);
+    json!({
+        "version": kubernetes.version.to_string(),
+        "mirror": kubernetes.mirror,
+        "imageRepository": kubernetes.image_repository,
+        "images": { "traefik": images.traefik, "keepalived": images.keepalived },
+        "ingress": kubernetes.ingress,
+        "patches": { "kubeadm": patches.kubeadm, "kubelet": patches.kubelet, "kubeProxy": patches.kube_proxy },
+    })
+}
+
+fn pool(pool: &Pool) -> Value {
+    json!({
+        "name": pool.name,
+        "replicas": pool.replicas,
+        "architecture": pool.architecture,
+        "labels": pool.labels,
+        "taints": each(&pool.taints, |taint| json!({ "key": taint.key, "value": taint.value, "effect": taint.effect })),
+        "platform": { "openstack": {
+            "type": pool.flavor,
+            "zones": pool.zones,
+            "rootVolume": pool.root_volume.as_ref().map(|volume| {
+                json!({ "size": volume.size, "types": volume.types, "zones": volume.zones })
+            }),
+            "serverGroupPolicy": pool.server_group_policy,
+            "additionalNetworkIDs": pool.additional_network_ids,
+            "additionalSecurityGroupIDs": pool.additional_security_group_ids,
+        } },
+    })
+}
+
+fn platform(platform: &OpenStack) -> Value {
+    let reference = |reference: &Reference| json!({ "id": reference.id, "name": reference.name });
+    let provider = match &platform.load_balancer {
+        LoadBalancer::Octavia { provider } => provider.as_deref(),
+        LoadBalancer::Keepalived | LoadBalancer::UserManaged => None,
+    };
+    json!({
+        "cloud": platform.cloud,
+        "clusterOSImage": platform.image.as_ref().map(image),
+        "clusterOSImageProperties": platform.image_properties,
+        "externalNetwork": platform.external_network,
+        "apiFloatingIP": text(platform.api_floating_ip),
+        "ingressFloatingIP": text(platform.ingress_floating_ip),
+        "apiVIPs": platform.api_vips,
+        "ingressVIPs": platform.ingress_vips,
+        "loadBalancer": { "type": platform.load_balancer.as_str(), "provider": provider },
+        "externalDNS": platform.external_dns,
+        "controlPlanePort": platform.control_plane_port.as_ref().map(|port| json!({
+            "network": port.network.as_ref().map(reference),
+            "fixedIPs": each(&port.subnets, |subnet| json!({ "subnet": reference(subnet) })),
+        })),
+        "trunkSupport": platform.trunk_support,
+        "cloudProvider": platform.cloud_provider,
+    })
+}
+
+fn image(image: &Image) -> String {
+    match image {
+        Image::Named(name) => name.clone(),
+        Image::Url { url, sha256 } => {
+            let mut url = url.clone();
+            if let Some(sha256) = sha256 {
+                url.query_pairs_mut().append_pair("sha256", sha256);
+            }
+            url.into()
+        }
+    }
+}
+
+fn drop_unset(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(drop_unset),
+        Value::Object(fields) => fields.retain(|name, field| {
+            if !VERBATIM.contains(&name.as_str()) {
+                drop_unset(field);
+            }
+            ![Value::Null, json!(""), json!([]), json!({})].contains(field)
+        }),
+        _ => {}
+    }
+}

@@ -1,0 +1,89 @@
+//! From the file as it is written to the validated config: defaults, old spellings and rules.
+
+mod access;
+mod distribution;
+mod networking;
+mod openstack;
+mod pools;
+mod vips;
+
+use crate::file::File;
+use crate::problem::Report;
+use crate::syntax::{self, MAX_DOMAIN};
+use crate::types::InstallConfig;
+
+/// Runs every check that does not hang on a failed one. The result means something only if `report` has no error.
+pub(crate) fn validate(file: &File, report: &mut Report) -> Option<InstallConfig> {
+    if file.api_version.is_none() {
+        report.error("apiVersion", "is missing; add 'apiVersion: v1'");
+    }
+    let names = names(file, report);
+    let distribution = distribution::choose(file, report);
+    let kubernetes = distribution::kubernetes(file, distribution, report);
+    let user_data_format = distribution::user_data_format(file, distribution, report);
+    let ssh_keys = access::ssh_keys(file.ssh_key.as_deref(), report);
+    let pull_secret = report.optional("pullSecret", file.pull_secret.as_deref(), access::pull_secret);
+    let (control_plane, compute) = pools::pools(file, distribution, report);
+    let nodes = compute.iter().chain([&control_plane]).map(|pool| u128::from(pool.replicas)).sum();
+    let networking = networking::networking(&file.networking, distribution, report);
+    let platform = openstack::platform(file, distribution, networking.as_ref(), report);
+    if let (Some(networking), Some(platform)) = (&networking, &platform) {
+        networking::check_room(networking, platform, nodes, report);
+    }
+    let proxy = access::proxy(&file.proxy, networking.as_ref(), report);
+    let additional_trust_bundle =
+        report.optional("additionalTrustBundle", file.additional_trust_bundle.as_deref(), access::trust_bundle);
+    let image_sources = access::image_sources(file, report);
+    let (name, base_domain) = names?;
+    Some(InstallConfig {
+        name,
+        base_domain,
+        distribution,
+        user_data_format,
+        ssh_keys,
+        pull_secret,
+        control_plane,
+        compute,
+        networking: networking?,
+        kubernetes,
+        proxy,
+        additional_trust_bundle,
+        image_sources,
+        platform: platform?,
+    })
+}
+
+fn names(file: &File, report: &mut Report) -> Option<(String, String)> {
+    if file.metadata.creation_timestamp.is_some() {
+        report.warn("metadata.creationTimestamp", "is ignored");
+    }
+    let name = report.required("metadata.name", file.metadata.name.as_deref(), "name the cluster", |name: &str| {
+        syntax::check_cluster_name(name).map(|()| name.to_owned())
+    });
+    let hint = "give the DNS domain above the cluster, such as example.com";
+    let (name, domain) = name.zip(report.required("baseDomain", file.base_domain.as_deref(), hint, syntax::domain))?;
+    if format!("api-int.{name}.{domain}").len() > MAX_DOMAIN {
+        report.error("baseDomain", format!("makes api-int.<name>.<baseDomain> longer than {MAX_DOMAIN} characters"));
+    }
+    Some((name, domain))
+}
+
+/// The value of a field with two spellings, which must not disagree.
+fn either<'a>(
+    (new, new_name): (Option<&'a str>, &str),
+    (old, old_path): (Option<&'a str>, &str),
+    report: &mut Report,
+) -> Option<&'a str> {
+    if new.zip(old).is_some_and(|(new, old)| new != old) {
+        conflict(old_path, new_name, report);
+    }
+    new.or(old)
+}
+
+fn conflict(old_path: &str, new_name: &str, report: &mut Report) {
+    report.error(old_path, format!("is the old spelling of {new_name}, and the two disagree; keep only {new_name}"));
+}
+
+fn family(is_ipv4: bool) -> &'static str {
+    if is_ipv4 { "IPv4" } else { "IPv6" }
+}
