@@ -1,0 +1,94 @@
+//! Files as people save them, and the limits on them.
+
+use std::fmt::Write;
+use std::fs;
+
+use keelstack_config::{MAX_FILE_BYTES, parse};
+use serde_json::json;
+
+use crate::{MINIMAL, config, errors, parsed, with};
+
+pub fn examples() -> Vec<String> {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/examples");
+    let mut paths: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "yaml"));
+    paths.sort();
+    assert!(!paths.is_empty());
+    paths.iter().map(|path| fs::read_to_string(path).unwrap()).collect()
+}
+
+#[test]
+fn every_example_is_valid_without_warnings_and_reads_back_as_itself() {
+    for example in examples() {
+        let first = parsed(&example);
+        assert_eq!(first.warnings, [], "{example}");
+        assert_eq!(parsed(&first.config.effective_yaml()), first);
+    }
+}
+
+#[test]
+fn encodings_and_line_endings_do_not_matter() {
+    let utf16: Vec<u8> = format!("\u{feff}{MINIMAL}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let texts = [format!("\u{feff}{MINIMAL}"), MINIMAL.replace('\n', "\r\n"), format!("---\n{MINIMAL}---\n")];
+    for bytes in texts.map(String::into_bytes).into_iter().chain([utf16]) {
+        assert_eq!(parse(&bytes).unwrap(), parsed(MINIMAL));
+    }
+}
+
+#[test]
+fn null_and_empty_mean_unset() {
+    let text = format!("{MINIMAL}    externalNetwork: ''\n    externalDNS: ['']\nproxy: {{}}\ncompute: ~\nsshKey:\n");
+    assert_eq!(parsed(&text), parsed(MINIMAL));
+}
+
+#[test]
+fn anchors_and_merge_keys_are_expanded() {
+    let text = format!(
+        "{MINIMAL}compute:\n- &a {{name: a, replicas: 5}}\n- &b {{name: b, <<: *a}}\n- {{<<: [*b, *a], name: c}}\n"
+    );
+    let plain = with("compute: [{name: a, replicas: 5}, {name: b, replicas: 5}, {name: c, replicas: 5}]");
+    assert_eq!(parsed(&text), parsed(&plain));
+}
+
+#[test]
+fn numbers_and_booleans_keep_their_spelling_where_text_is_meant() {
+    for word in ["1.30", "007", "0x1F", "1e3", "True", "no", "340282366920938463463374607431768211455"] {
+        let config = config(&format!("{MINIMAL}    cloud: {word}\ncontrolPlane:\n  labels: {{{word}: {word}}}\n"));
+        assert_eq!(config.platform.cloud.as_deref(), Some(word));
+        assert_eq!(config.control_plane.labels[word], word);
+    }
+    assert!(errors(&MINIMAL.replace("1.34.3", "1.30"))[0].message.starts_with("'1.30' is not a full version"));
+    assert_eq!(config(&MINIMAL.replace("1.34.3", "v1.34.3")), config(MINIMAL));
+}
+
+#[test]
+fn patches_keep_their_types() {
+    let patches = config(&with("kubernetes: {patches: {kubelet: {a: 1, b: '1', c: false, d: null, e: []}}}"));
+    let kubelet = patches.kubernetes.unwrap().patches.kubelet;
+    assert_eq!(json!(kubelet), json!({"a": 1, "b": "1", "c": false, "d": null, "e": []}));
+}
+
+#[test]
+fn a_file_that_is_no_config_or_past_a_limit_is_refused_as_a_whole() {
+    let mut aliases = "a0: &a0 [x, x, x, x, x, x, x, x]\n".to_owned();
+    for level in 1..20 {
+        writeln!(aliases, "a{level}: &a{level} [{}]", format!("*a{}, ", level - 1).repeat(8)).unwrap();
+    }
+    for (text, words) in [
+        ("# nothing\n".to_owned(), "is empty"),
+        ("- a\n".to_owned(), "must be a mapping"),
+        ("a: 1\n\tb: 2\n".to_owned(), "line 2"),
+        (format!("{MINIMAL}baseDomain: again\n"), "'baseDomain' is given twice"),
+        (format!("{MINIMAL}---\n{MINIMAL}"), "more than one"),
+        ("#".repeat(MAX_FILE_BYTES + 1), "1 MiB"),
+        ("[".repeat(100_000), "brackets"),
+        ("- ".repeat(100), "32 levels"),
+        ("a: &a [*a]".to_owned(), "32 levels"),
+        (aliases, "aliases expanded"),
+        (format!("a: &a {}\nb: [{}]", "x".repeat(100_000), "*a, ".repeat(100)), "aliases expanded"),
+    ] {
+        let errors = errors(&text);
+        assert!(errors.len() == 1 && errors[0].path == "install-config.yaml", "{errors:?}");
+        assert!(errors[0].message.contains(words), "{words}: {errors:?}");
+    }
+}
