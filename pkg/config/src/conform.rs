@@ -20,6 +20,8 @@ const REFUSED: &[(&str, &str)] = &[
     ("platform.openstack.clusterTemplates", "Magnum cluster templates are not supported yet"),
 ];
 
+const MAX_ENTRIES: usize = 1000;
+
 pub(crate) fn conform(entries: &[(String, Node)], report: &mut Report) -> File {
     serde_json::from_value(section(entries, Field::root(), "", report)).expect("the value fits File's own schema")
 }
@@ -33,6 +35,9 @@ fn value(node: &Node, field: Field, path: &str, report: &mut Report) -> Option<V
         (Node::Scalar { text, .. }, Kind::Number) => number(text.trim()),
         (Node::Scalar { text, .. }, Kind::Flag) => flag(text.trim()),
         (Node::Scalar { text, .. }, Kind::Keyword(words)) => keyword(text.trim(), &words),
+        (Node::List(items), _) if items.len() > MAX_ENTRIES => {
+            Err(format!("has more than the limit of {MAX_ENTRIES} entries"))
+        }
         (Node::List(items), Kind::List(item)) => Ok(list(items, item, path, report)),
         (Node::Map(entries), Kind::Section) => Ok(section(entries, field, path, report)),
         (Node::Map(entries), Kind::TextMap) => Ok(text_map(entries, path, report)),

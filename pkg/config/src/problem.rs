@@ -1,5 +1,6 @@
 //! A mistake or a doubt, tied to the field that it is about.
 
+use std::collections::HashSet;
 use std::fmt;
 
 /// One finding about one field.
@@ -39,14 +40,13 @@ impl From<Problem> for Problems {
 pub(crate) struct Report {
     pub errors: Vec<Problem>,
     pub warnings: Vec<Problem>,
-    unreadable: Vec<String>,
+    unreadable: HashSet<String>,
 }
 
 impl Report {
     pub fn error(&mut self, path: &str, message: impl Into<String>) {
-        let problem = Problem::new(path, message);
-        if !self.is_unreadable(path) && !self.errors.contains(&problem) {
-            self.errors.push(problem);
+        if !self.is_unreadable(path) {
+            self.errors.push(Problem::new(path, message));
         }
     }
 
@@ -76,12 +76,12 @@ impl Report {
 
     /// Silences errors at and below `path`, which would only follow from one that is already recorded.
     pub fn mark_unreadable(&mut self, path: &str) {
-        self.unreadable.push(path.to_owned());
+        self.unreadable.insert(path.to_owned());
     }
 
     pub fn is_unreadable(&self, path: &str) -> bool {
-        let rests = self.unreadable.iter().filter_map(|prefix| path.strip_prefix(prefix));
-        rests.into_iter().any(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+        let parents = path.match_indices(['.', '[']).map(|(end, _)| &path[..end]);
+        parents.chain([path]).any(|path| self.unreadable.contains(path))
     }
 }
 

@@ -50,12 +50,49 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Node, String> {
 }
 
 fn documents(text: &str, shapes: &[Node]) -> Result<Vec<Node>, String> {
-    let weight = Cell::new(0);
+    let budget = Budget::default();
     serde_yaml::Deserializer::from_str(text)
         .enumerate()
-        .map(|(i, document)| Reader { shape: shapes.get(i), depth: 0, weight: &weight }.deserialize(document))
+        .map(|(i, document)| Reader { shape: shapes.get(i), depth: 0, budget: &budget }.deserialize(document))
         .collect::<Result<_, _>>()
-        .map_err(|error| format!("cannot be read as YAML: {error}"))
+        .map_err(|error| budget.passed_limit.take().unwrap_or_else(|| syntax_error(text, &error)))
+}
+
+fn syntax_error(text: &str, error: &serde_yaml::Error) -> String {
+    // The two causes that an editor does not show.
+    let hint = if text.lines().any(|line| line.trim_start_matches(' ').starts_with('\t')) {
+        "; indent with spaces, not tabs"
+    } else if text.contains('\u{a0}') {
+        "; the file has no-break spaces, as from a web page, where YAML needs plain ones"
+    } else {
+        ""
+    };
+    format!("cannot be read as YAML: {error}{hint}")
+}
+
+#[derive(Default)]
+struct Budget {
+    weight: Cell<usize>,
+    /// Kept here, because the library would bury it behind the path of the node.
+    passed_limit: Cell<Option<String>>,
+}
+
+impl Budget {
+    fn spend<E: de::Error>(&self, weight: usize) -> Result<(), E> {
+        self.weight.set(self.weight.get() + weight);
+        if self.weight.get() <= MAX_WEIGHT {
+            return Ok(());
+        }
+        let (values, mebibytes) = (MAX_WEIGHT / NODE_WEIGHT / 1000 * 1000, MAX_WEIGHT >> 20);
+        Err(self
+            .refuse(format!("with aliases expanded, is past the limit of {values} keys and values or {mebibytes} MiB")))
+    }
+
+    fn refuse<E: de::Error>(&self, message: String) -> E {
+        let error = E::custom(&message);
+        self.passed_limit.set(Some(message));
+        error
+    }
 }
 
 impl Node {
@@ -99,7 +136,7 @@ struct Reader<'a> {
     /// This node as the first pass saw it.
     shape: Option<&'a Node>,
     depth: usize,
-    weight: &'a Cell<usize>,
+    budget: &'a Budget,
 }
 
 impl Reader<'_> {
@@ -112,19 +149,8 @@ impl Reader<'_> {
         Self { shape, depth: self.depth + 1, ..self }
     }
 
-    fn weigh<E: de::Error>(self, weight: usize) -> Result<(), E> {
-        self.weight.set(self.weight.get() + weight);
-        if self.weight.get() > MAX_WEIGHT {
-            let (values, mebibytes) = (MAX_WEIGHT / NODE_WEIGHT / 1000 * 1000, MAX_WEIGHT >> 20);
-            return Err(E::custom(format!(
-                "with aliases expanded, the file is past the limit of {values} keys and values or {mebibytes} MiB"
-            )));
-        }
-        Ok(())
-    }
-
     fn scalar<E: de::Error>(self, text: String, value: Value) -> Result<Node, E> {
-        self.weigh(text.len())?;
+        self.budget.spend(text.len())?;
         // JSON has no infinity and no 128-bit numbers.
         let value = if value.is_null() { text.clone().into() } else { value };
         Ok(Node::Scalar { text, value })
@@ -136,9 +162,9 @@ impl<'de> DeserializeSeed<'de> for Reader<'_> {
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
         if self.depth > MAX_DEPTH {
-            return Err(de::Error::custom(format!("nesting is deeper than the limit of {MAX_DEPTH} levels")));
+            return Err(self.budget.refuse(format!("is nested deeper than the limit of {MAX_DEPTH} levels")));
         }
-        self.weigh(NODE_WEIGHT)?;
+        self.budget.spend(NODE_WEIGHT)?;
         match self.shape {
             Some(Node::Scalar { text, value }) if text.is_empty() => {
                 let value = if value.is_string() { Value::Null } else { value.clone() };
@@ -190,7 +216,7 @@ impl<'de> Visitor<'de> for Reader<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Node, A::Error> {
         let (mut entries, mut seen) = (Vec::new(), HashSet::new());
         while let Some(key) = access.next_key::<String>()? {
-            self.weigh(NODE_WEIGHT + key.len())?;
+            self.budget.spend(NODE_WEIGHT + key.len())?;
             if key != "<<" && !seen.insert(key.clone()) {
                 return Err(de::Error::custom(format!("the key '{}' is given twice in the mapping", excerpt(&key))));
             }

@@ -78,6 +78,8 @@ fn a_file_that_is_no_config_or_past_a_limit_is_refused_as_a_whole() {
         ("# nothing\n".to_owned(), "is empty"),
         ("- a\n".to_owned(), "must be a mapping"),
         ("a: 1\n\tb: 2\n".to_owned(), "line 2"),
+        (MINIMAL.replace("  name", "\tname"), "not tabs"),
+        (MINIMAL.replace("apiVersion: ", "apiVersion:\u{a0}"), "no-break spaces"),
         (format!("{MINIMAL}baseDomain: again\n"), "'baseDomain' is given twice"),
         (format!("{MINIMAL}---\n{MINIMAL}"), "more than one"),
         ("#".repeat(MAX_FILE_BYTES + 1), "1 MiB"),
@@ -91,4 +93,10 @@ fn a_file_that_is_no_config_or_past_a_limit_is_refused_as_a_whole() {
         assert!(errors.len() == 1 && errors[0].path == "install-config.yaml", "{errors:?}");
         assert!(errors[0].message.contains(words), "{words}: {errors:?}");
     }
+}
+
+#[test]
+fn an_overlong_list_is_one_error() {
+    let errors = errors(&format!("{MINIMAL}compute:\n{}", "- name: a\n".repeat(1001)));
+    assert_eq!(crate::paths(&errors), ["compute"]);
 }
