@@ -35,3 +35,12 @@ downloads:
     checksum: cni-plugins-linux-{arch}-v{version}.tgz.sha256
 
 traefik: docker.io/library/traefik:v3.7.1
+
+# `{minor}` is the minor of Kubernetes, or the newest listed above if that is older.
+cloudProvider:
+  controller: registry.k8s.io/provider-os/openstack-cloud-controller-manager:v1.{minor}.0
+  cinder: registry.k8s.io/provider-os/cinder-csi-plugin:v1.{minor}.0
+  attacher: registry.k8s.io/sig-storage/csi-attacher:v4.10.0
+  provisioner: registry.k8s.io/sig-storage/csi-provisioner:v5.3.0
+  registrar: registry.k8s.io/sig-storage/csi-node-driver-registrar:v2.15.0
+  resizer: registry.k8s.io/sig-storage/csi-resizer:v1.14.0

@@ -1,0 +1,75 @@
+//! What all nodes of a role have in common: `master.ign`, `worker.ign` and their cloud-config twins.
+
+use keelstack_config::{InstallConfig, UserDataFormat};
+
+use crate::description::{Description, File, Unit, User};
+use crate::template::embedded;
+use crate::{Error, Pki, cloud_config, ignition, registries};
+
+/// The account that has the SSH keys and `sudo`.
+pub const LOGIN_USER: &str = "core";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Master,
+    Worker,
+}
+
+macro_rules! script {
+    ($name:literal) => {
+        File::new(concat!("/opt/keelstack/", $name), embedded!("scripts/", $name))
+    };
+}
+
+macro_rules! unit {
+    ($name:literal, enabled: $enabled:literal) => {
+        Unit { name: $name, contents: embedded!("units/", $name), enabled: $enabled }
+    };
+}
+
+/// Needs no cloud and holds no secret.
+pub fn role_config(config: &InstallConfig, pki: &Pki, role: Role, format: UserDataFormat) -> Result<String, Error> {
+    let description = describe(config, pki, role)?;
+    Ok(match format {
+        UserDataFormat::CloudInit => cloud_config::render(&description),
+        UserDataFormat::Ignition => ignition::render(&description),
+    })
+}
+
+fn describe(config: &InstallConfig, pki: &Pki, role: Role) -> Result<Description, Error> {
+    crate::kubernetes(config)?;
+    let sudoers = File::new("/etc/sudoers.d/keelstack", format!("{LOGIN_USER} ALL=(ALL) NOPASSWD: ALL\n"));
+    let mut files = vec![
+        File { mode: 0o440, ..sudoers },
+        File::new("/etc/modules-load.d/keelstack.conf", "overlay\nbr_netfilter\n"),
+        File::new("/etc/sysctl.d/90-keelstack.conf", embedded!("config/sysctl.conf")),
+        File::new("/etc/systemd/system/containerd.service.d/20-keelstack.conf", embedded!("units/containerd.conf")),
+        File::new("/etc/systemd/system/kubelet.service.d/20-keelstack.conf", embedded!("units/kubelet.conf")),
+        File::config("ca.crt", pki.ca_certificate()),
+        File::config("containerd.toml", embedded!("config/containerd.toml")),
+        File::config("containerd.service", embedded!("units/containerd.service")),
+        File::config("kubelet.service", embedded!("units/kubelet.service")),
+        script!("setup.sh"),
+        script!("lib.sh"),
+        script!("host.sh"),
+        script!("install.sh"),
+        script!("cluster.sh"),
+        script!("network.sh"),
+        script!("vip.sh"),
+    ];
+    if role == Role::Master {
+        files.extend([script!("master.sh"), File::config("node-roles.yaml", embedded!("config/node-roles.yaml"))]);
+    }
+    files.extend(config.additional_trust_bundle.iter().map(|bundle| File::config("trust.pem", bundle)));
+    files.extend(registries::hosts_files(&config.image_sources)?);
+    Ok(Description {
+        user: User { name: LOGIN_USER, ssh_keys: config.ssh_keys.clone() },
+        files,
+        // Set-up enables the others once their programs are installed.
+        units: vec![
+            unit!("keelstack-setup.service", enabled: true),
+            unit!("keelstack-network.service", enabled: false),
+            unit!("keelstack-vip.service", enabled: false),
+        ],
+    })
+}

@@ -1,0 +1,111 @@
+# shellcheck shell=bash
+# What every script on a node shares. Names in capitals come from node.env.
+
+export PATH=/opt/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin LC_ALL=C
+CONFIG=/etc/keelstack
+STATE=/var/lib/keelstack
+GIVE_UP=78
+# shellcheck source=/dev/null
+. $CONFIG/node.env
+
+have() { command -v "$1" > /dev/null; }
+die() { echo "$*" >&2; exit 1; }
+give_up() { echo "$*" >&2; exit $GIVE_UP; }
+
+say() {
+    echo "keelstack: $*"
+    { echo "keelstack: $*" > /dev/console; } 2> /dev/null || true
+}
+
+# Runs a command with the proxy and the extra CAs. Traffic inside the cluster uses neither.
+outbound() (
+    set -a
+    # shellcheck source=/dev/null
+    . $CONFIG/outbound.env
+    "$@"
+)
+
+ask() { curl -gsS --noproxy '*' --connect-timeout 2 --max-time 5 "$@"; }
+as_kubelet() { kubectl --kubeconfig /etc/kubernetes/kubelet.conf --cache-dir $STATE/cache "$@"; }
+
+# The line of stdin that best explains a failure, without join tokens and passwords in URLs.
+cause() {
+    local text
+    text=$(tr -cd '\n -~' | grep -vE '^ *$|^To see the stack trace') || true
+    { grep -E -m1 '\[ERROR |^E: ' <<< "$text" || tail -n1 <<< "$text"; } |
+        sed -E 's/\b[a-z0-9]{6}\.[a-z0-9]{16}\b/REDACTED/g; s|://[^/ ]*@|://REDACTED@|g' | cut -c1-500
+}
+
+# WHAT COMMAND...: on failure, ends the step with WHAT and the command's own reason.
+try() {
+    local output
+    output=$("${@:2}" 2>&1) && return
+    echo "$output"
+    die "$1: $(cause <<< "$output")"
+}
+
+# SECONDS COMMAND...: polls for what is expected to take a while.
+await() {
+    local deadline=$((SECONDS + $1))
+    until "${@:2}"; do
+        ((SECONDS < deadline)) || return
+        sleep 0.5
+    done
+}
+
+# Waits for the given jobs, and ends the step as the worst of them ended.
+all() {
+    local job status worst=0
+    for job; do
+        status=0
+        wait "$job" || status=$?
+        ((status < worst)) || worst=$status
+    done
+    ((worst == 0)) || exit $worst
+}
+
+# NAME: runs step_NAME until it succeeds. The caller must not have errexit on.
+step() {
+    local output status reason told='' told_at=0 tries=0
+    say "step $1"
+    while :; do
+        output=$(set -e; "step_${1//-/_}" 2>&1)
+        status=$?
+        ((status != 0)) || return 0
+        reason=$(cause <<< "$output")
+        if ((status == GIVE_UP)); then say "failed $1: $reason"; exit $GIVE_UP; fi
+        if [[ $reason != "$told" ]] || ((SECONDS - told_at >= 60)); then
+            tail -n 30 <<< "$output" | uniq
+            say "retrying $1: $reason"
+            told=$reason told_at=$SECONDS
+        fi
+        sleep $((++tries < 30 ? 1 : 5))
+    done
+}
+
+# NAME: a step that no later boot repeats.
+once() {
+    [[ ! -e $STATE/$1.done ]] || return 0
+    step "$1"
+    touch "$STATE/$1.done"
+}
+
+family() { if [[ $1 = *:* ]]; then echo 6; else echo 4; fi; }
+
+# A bond or bridge shares its member's MAC, so the holder of the address comes first.
+interface() {
+    local name
+    read -r _ name _ < <(ip -o address show to "$ADDRESS") ||
+        read -r _ name _ < <(ip -o link | grep -iF "link/ether $MAC") || return
+    echo "${name%%[@:]*}"
+}
+
+# kube-proxy is healthy from its start; only this gauge tells that its rules are in place.
+services_routed() {
+    local metrics
+    if metrics=$(ask http://localhost:10249/metrics 2> /dev/null); then
+        grep -qE '^kubeproxy_sync_proxy_rules_last_timestamp_seconds[^ ]* [1-9]' <<< "$metrics"
+    else
+        [[ $METRICS_MOVED ]] && ask -f -o /dev/null http://localhost:10256/healthz 2> /dev/null
+    fi
+}

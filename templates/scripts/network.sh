@@ -1,0 +1,137 @@
+#!/bin/bash
+# Keeps pods from the metadata service. With the Native network, it also keeps this node's CNI config,
+# masquerading and routes to other nodes' pods in step with the API's Nodes.
+#   network.sh prepare    before the kubelet starts
+#   network.sh follow     for as long as the node runs
+set -uo pipefail
+# shellcheck source=/dev/null
+. /opt/keelstack/lib.sh
+cni_config=/etc/cni/net.d/10-keelstack.conflist
+protocol=177 # marks the routes that are ours
+declare -A nodes
+
+# FAMILY TABLE CHAIN RULE...
+rule() {
+    local tables=iptables
+    [[ $1 = 4 ]] || tables=ip6tables
+    $tables -w -t "$2" -C "${@:3}" 2> /dev/null || $tables -w -t "$2" -A "${@:3}"
+}
+
+firewall() {
+    local range
+    # Only what comes in from an interface passes PREROUTING, so the node itself keeps its access.
+    rule 4 raw PREROUTING -d 169.254.169.254 -j DROP || return
+    [[ ! $IPV6_ADDRESSES ]] || rule 6 raw PREROUTING -d fe80::a9fe:a9fe -j DROP || return
+    for range in $NATIVE_RANGES; do
+        rule "$(family "$range")" nat POSTROUTING -s "$range" ! -d "$range" -j MASQUERADE || return
+    done
+}
+
+sync_routes() {
+    local name range gateway version
+    local -A wanted=()
+    for name in "${!nodes[@]}"; do
+        [[ $name != "$NAME" ]] || continue
+        for range in ${nodes[$name]%|*}; do
+            for gateway in ${nodes[$name]#*|}; do
+                if [[ $range = *:* && $gateway = *:* || $range != *:* && $gateway != *:* ]]; then
+                    wanted[$range]=$gateway
+                    break
+                fi
+            done
+        done
+    done
+    {
+        for version in 4 6; do
+            while read -r range _ gateway _; do
+                if [[ ! ${wanted[$range]-} ]]; then
+                    echo "route delete $range proto $protocol"
+                elif [[ ${wanted[$range]} = "$gateway" ]]; then
+                    unset "wanted[$range]"
+                fi
+            done < <(ip -$version route show proto $protocol)
+        done
+        for range in "${!wanted[@]}"; do echo "route replace $range via ${wanted[$range]} proto $protocol"; done
+    } | ip -force -batch -
+}
+
+# A pod that starts before kube-proxy has synced hangs on its first call to a Service.
+sync_cni() {
+    local own=${nodes[$NAME]-} range ranges='' config
+    for range in ${own%|*}; do ranges+="${ranges:+, }[{\"subnet\": \"$range\"}]"; done
+    [[ $ranges ]] || return 0
+    config=$(< "$CONFIG/cni.json")
+    config=${config/@RANGES@/$ranges}
+    [[ ! -e $cni_config || $(< $cni_config) != "$config" ]] || return 0
+    services_routed || return 0
+    mkdir -p ${cni_config%/*}
+    echo "$config" > $cni_config.new
+    mv $cni_config.new $cni_config
+}
+
+sync_pull_secret() {
+    local encoded
+    encoded=$(as_kubelet --request-timeout 10s -n kube-system get secret keelstack-pull-secret --ignore-not-found \
+        -o 'jsonpath={.data.\.dockerconfigjson}') && [[ $encoded ]] &&
+        (umask 077; base64 -d <<< "$encoded" > /var/lib/kubelet/config.json)
+}
+
+# PREFIX: a JSONPath for "name|pod ranges|addresses".
+fields() {
+    echo "{$1.metadata.name}|{$1.spec.podCIDRs[*]}|{$1.status.addresses[?(@.type==\"InternalIP\")].address}{\"\\n\"}"
+}
+
+# Lists the Nodes, then follows them until the watch ends.
+follow_nodes() {
+    local list event name value status checked=$SECONDS line='' part
+    list=$(as_kubelet --request-timeout 10s get nodes -o "jsonpath={range .items[*]}$(fields ''){end}") || return
+    nodes=()
+    while IFS='|' read -r name value; do [[ ! $name ]] || nodes[$name]=$value; done <<< "$list"
+    sync_routes
+    while :; do
+        sync_cni
+        IFS= read -r -t "$([[ -e $cni_config ]] && echo 10 || echo 0.5)" part
+        status=$? line+=$part
+        if ((status == 0)); then
+            IFS='|' read -r event name value <<< "$line"
+            line=''
+            if [[ $event = DELETED ]]; then
+                unset "nodes[$name]"
+                sync_routes
+            elif [[ $name && ${nodes[$name]-} != "$value" ]]; then
+                nodes[$name]=$value
+                sync_routes
+            fi
+        elif ((status <= 128)); then
+            return
+        fi
+        # Network managers and firewalls drop what they did not make when they reload.
+        if ((SECONDS - checked >= 10)); then sync_routes; firewall; checked=$SECONDS; fi
+    done < <(as_kubelet --request-timeout 10m get nodes --watch --output-watch-events -o "jsonpath={.type}|$(fields .object)")
+}
+
+follow_pull_secret() {
+    while :; do
+        if [[ -e /etc/kubernetes/kubelet.conf ]] && sync_pull_secret; then sleep 300; else sleep 3; fi
+    done
+}
+
+case $1 in
+prepare)
+    # After a reboot, too, pods wait for kube-proxy.
+    services_routed || rm -f $cni_config
+    firewall
+    ;;
+follow)
+    if [[ $PULL_SECRET ]]; then follow_pull_secret & fi
+    [[ $NATIVE_RANGES ]] || while sleep 10; do firewall; done
+    while :; do
+        # A closed port costs less to find with curl than with kubectl.
+        if server=$(grep -so 'https://.*' /etc/kubernetes/kubelet.conf) &&
+            ask -f -o /dev/null --cacert "$CONFIG/ca.crt" "$server/readyz" 2> /dev/null; then
+            follow_nodes
+        fi
+        sleep 1
+    done
+    ;;
+esac
