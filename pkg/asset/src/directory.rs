@@ -140,6 +140,11 @@ impl Directory {
         Ok(())
     }
 
+    pub fn rename(&self, from: &str, to: &str) -> Result<(), DirectoryError> {
+        let path = self.path(from);
+        fs::rename(&path, self.path(to)).map_err(failed("rename", &path))
+    }
+
     fn make_parent<'a>(&self, path: &'a Path, access: Access) -> Result<&'a Path, DirectoryError> {
         fs::create_dir_all(&self.root).map_err(failed("create", &self.root))?;
         let parent = path.parent().expect("a file in the directory has a parent");

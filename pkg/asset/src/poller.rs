@@ -8,7 +8,6 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep_until};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(150);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 type Fetch<T> = Box<dyn Fn() -> BoxFuture<'static, anyhow::Result<T>> + Send + Sync>;
 
@@ -21,15 +20,16 @@ struct Round<T> {
 pub struct Poller<T> {
     fetch: Fetch<T>,
     created: Instant,
+    longest_pause: Duration,
     last: Mutex<Option<Round<T>>>,
 }
 
 impl<T> Poller<T> {
-    pub fn new<F>(fetch: impl Fn() -> F + Send + Sync + 'static) -> Arc<Self>
+    pub fn new<F>(longest_pause: Duration, fetch: impl Fn() -> F + Send + Sync + 'static) -> Arc<Self>
     where
         F: Future<Output = anyhow::Result<T>> + Send + 'static,
     {
-        Arc::new(Self { fetch: Box::new(move || Box::pin(fetch())), created: Instant::now(), last: Mutex::new(None) })
+        Arc::new(Self { fetch: Box::new(move || Box::pin(fetch())), created: Instant::now(), longest_pause, last: Mutex::new(None) })
     }
 
     /// Polls until `check` gives a value or an error. It sees only rounds that began after this call.
@@ -52,7 +52,7 @@ impl<T> Poller<T> {
             }
             // A service that answers slowly, or a wait that drags on, gets asked less often.
             let pause = (round.ended - round.began).max(self.created.elapsed() / 100);
-            sleep_until(round.ended + pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+            sleep_until(round.ended + pause.clamp(SHORTEST_PAUSE, self.longest_pause)).await;
         }
         let began = Instant::now();
         let value = Arc::new((self.fetch)().await?);
@@ -71,7 +71,7 @@ mod tests {
     async fn many_waiters_share_each_round() {
         let polls = Arc::new(AtomicUsize::new(0));
         let counter = Arc::clone(&polls);
-        let poller = Poller::new(move || {
+        let poller = Poller::new(SHORTEST_PAUSE, move || {
             let round = counter.fetch_add(1, Ordering::SeqCst) + 1;
             async move {
                 tokio::task::yield_now().await;

@@ -1,1 +1,20 @@
 //! The workflows, written once for all platforms.
+
+mod create;
+mod destroy;
+mod error;
+mod file_assets;
+mod finish;
+mod run;
+mod state;
+mod status;
+mod workspace;
+
+pub use create::{Outcome, Plan};
+pub use destroy::{Destruction, Target};
+pub use error::{Class, Error};
+pub use file_assets::{KUBECONFIG, Stage, generate_files};
+pub use finish::{Goal, wait_for};
+pub use run::Run;
+pub use status::{Status, status};
+pub use workspace::{CONFIG, Workspace, read_config};

@@ -1,0 +1,143 @@
+//! `create cluster`. A first install, a resume, scaling and repair are all this one walk.
+
+mod assets;
+mod fate;
+mod live;
+mod settings;
+
+use std::sync::Arc;
+
+use keelstack_asset::{Change, Mode, OnFailure, Outline, Walk};
+use keelstack_cluster::{Endpoints, Machine, Platform, Site};
+use keelstack_config::{LoadBalancer, Problem, UserDataFormat};
+
+use self::fate::Roster;
+use crate::error::some_of;
+use crate::finish::{self, Goal};
+use crate::workspace::METADATA;
+use crate::{Class, Error, Run, Workspace};
+
+const RESUME: &str = "put that right and run the same command again; it goes on from where it stopped";
+
+/// What a run would do, worked out with no write.
+pub struct Plan {
+    blueprint: Blueprint,
+    pub changes: Vec<Change>,
+    pub warnings: Vec<Problem>,
+}
+
+/// All that the graph is built from. The plan and the real run each build their own.
+struct Blueprint {
+    workspace: Workspace,
+    platform: Arc<dyn Platform>,
+    site: Box<dyn Site>,
+    format: UserDataFormat,
+    roster: Roster,
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub endpoints: Endpoints,
+    pub changes: Vec<Change>,
+}
+
+impl Plan {
+    pub async fn new(workspace: &Workspace, platform: &Arc<dyn Platform>) -> Result<Self, Error> {
+        workspace.check_account(platform.as_ref())?;
+        let pinned = workspace.state.read(|state| state.pinned.clone());
+        let unused = pinned.is_none() && workspace.metadata.is_none();
+        let site = platform.inspect(&workspace.config, &workspace.infra_id(), unused).await?;
+        let machines = site.machines();
+        if workspace.lost_state && pinned.is_none() && !machines.is_empty() {
+            return Err(keys_are_lost(&machines));
+        }
+        let format = (pinned.map(|pinned| pinned.user_data_format))
+            .or(workspace.config.user_data_format)
+            .or(site.user_data_format())
+            .unwrap_or(UserDataFormat::CloudInit);
+        let roster = Roster::new(workspace, platform.as_ref(), &machines).await?;
+        let mut warnings = site.warnings();
+        if !machines.is_empty() {
+            warnings.extend(settings::changed(workspace));
+        }
+        let blueprint = Blueprint { workspace: workspace.clone(), platform: Arc::clone(platform), site, format, roster };
+
+        let (graph, _) = blueprint.graph(std::time::Duration::ZERO);
+        let report = Walk::quiet(Mode::Plan).run(graph).await;
+        if !report.failures.is_empty() {
+            return Err(Error::from_failures(Class::Config, &report.failures));
+        }
+        blueprint.site.check_quota(&report.changes).await?;
+        Ok(Self { blueprint, changes: report.changes, warnings })
+    }
+
+    pub fn outline(&self) -> Vec<Outline> {
+        self.blueprint.graph(std::time::Duration::ZERO).0.outline().to_vec()
+    }
+
+    /// With `wait`, it succeeds only once every node is Ready and cluster DNS answers.
+    pub async fn apply(self, run: &Run, wait: bool) -> Result<Outcome, Error> {
+        let Blueprint { workspace, platform, roster, .. } = &self.blueprint;
+        let mut result = self.blueprint.converge(run, wait).await;
+        // A master from an earlier run may only now have found its token dead. It holds nothing, so start it anew.
+        if result.as_ref().is_err_and(|error| error.class == Class::Bootstrap)
+            && let Ok(again) = Self::new(workspace, platform).await
+            && again.blueprint.roster.replaces_a_master_kept_by(roster)
+            && !again.changes.iter().any(|change| change.destructive)
+        {
+            result = again.blueprint.converge(run, wait).await;
+        }
+        if result.is_err()
+            && let Err(cause) = workspace.withdraw_keys(platform.as_ref()).await
+        {
+            tracing::warn!("the masters' key object or its token may be left, until the next run: {cause:#}");
+        }
+        result
+    }
+}
+
+impl Blueprint {
+    async fn converge(&self, run: &Run, wait: bool) -> Result<Outcome, Error> {
+        let (graph, endpoints) = self.graph(run.timeout());
+        let report = run.walk(graph, OnFailure::Continue).await;
+        let Some(endpoints) = endpoints.get().filter(|_| report.failures.is_empty()) else {
+            return Err(Error::from_failures(Class::Infrastructure, &report.failures).hint(RESUME));
+        };
+        if self.workspace.config.platform.load_balancer == LoadBalancer::UserManaged {
+            self.announce_back_ends().await?;
+        }
+        let mut changes = report.changes;
+        if wait {
+            changes.extend(finish::wait_for(&self.workspace, &self.platform, run, Goal::Install).await?);
+        }
+        Ok(Outcome { endpoints: endpoints.clone(), changes })
+    }
+
+    async fn announce_back_ends(&self) -> Result<(), Error> {
+        let machines = self.platform.machines(&self.workspace.infra_id()).await?;
+        let (config, slots) = (&self.workspace.config, self.workspace.slots());
+        let has_workers = slots.iter().any(|slot| !slot.is_master());
+        let platform = &config.platform;
+        for (vips, port, on_masters) in
+            [(&platform.api_vips, 6443, true), (&platform.ingress_vips, 80, !has_workers), (&platform.ingress_vips, 443, !has_workers)]
+        {
+            for &vip in vips {
+                let serves = |machine: &&Machine| slots.iter().any(|slot| slot.name == machine.name && slot.is_master() == on_masters);
+                let address = |machine: &Machine| machine.addresses.iter().copied().find(|address| {
+                    address.is_ipv4() == vip.is_ipv4() && config.networking.machine.iter().any(|range| range.contains(address))
+                });
+                let socket = |address| std::net::SocketAddr::new(address, port).to_string();
+                let back_ends: Vec<_> = machines.iter().filter(serves).filter_map(address).map(socket).collect();
+                tracing::info!("Your balancer must forward TCP {} to {}", socket(vip), back_ends.join(", "));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn keys_are_lost(machines: &[Machine]) -> Error {
+    let names: Vec<_> = machines.iter().map(|machine| &machine.name).collect();
+    let cause = format!("the cluster in {METADATA} has servers ({}), but its keys are not in this directory", some_of(&names));
+    Error::new(Class::Other, cause)
+        .hint("restore the .keelstack folder from a backup, or run `keelstack destroy cluster` to start anew")
+}

@@ -1,0 +1,185 @@
+//! The graph of `create cluster`: our file assets, and the platform's cloud assets between them.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use keelstack_asset::{Access, Action, Change, Done, Graph, Output};
+use keelstack_cluster::{Builder, Endpoints, Network, Slot};
+use keelstack_config::Metadata;
+use keelstack_node::{JoinToken, KeySource, Master, Node, Role, Start};
+use secrecy::ExposeSecret;
+
+use super::fate::Fate;
+use super::live::{self, Live};
+use super::{Blueprint, settings};
+use crate::file_assets::{KUBECONFIG, add_identity, add_manifests, add_role_config};
+use crate::finish;
+use crate::state::Pinned;
+use crate::workspace::METADATA;
+
+const API_PORT: u16 = 6443;
+
+/// What every new node's user data is made from.
+struct Ingredients<'a> {
+    network: &'a Network,
+    master_config: Output<Arc<str>>,
+    worker_config: Output<Arc<str>>,
+    join_token: Output<JoinToken>,
+    keys: Option<Output<KeySource>>,
+    live: Option<Live>,
+}
+
+impl Blueprint {
+    pub(super) fn graph(&self, timeout: Duration) -> (Graph, Output<Endpoints>) {
+        let (workspace, roster) = (&self.workspace, &self.roster);
+        let mut whole = Graph::default();
+        let graph = &mut whole;
+        let identity = add_identity(graph, workspace);
+        let manifests = add_manifests(graph, workspace, identity);
+        finish::add_plan(graph, workspace, manifests);
+        let [master_config, worker_config] =
+            [Role::Master, Role::Worker].map(|role| add_role_config(graph, workspace, identity, role, self.format));
+        let mut builder = self.site.builder(self.add_metadata(graph, identity));
+        let network = builder.network(graph, &workspace.slots());
+        let kubeconfig = self.add_kubeconfig(graph, &network.endpoints);
+
+        let launches = roster.launching().next().is_some();
+        let needs_cluster = roster.formed && (launches || !roster.leaving.is_empty());
+        let live = needs_cluster.then(|| live::add_cluster(graph, kubeconfig, network.reachable.clone()));
+        let mut user_data = BTreeMap::new();
+        if launches {
+            let join_token = self.add_join_token(graph, identity);
+            let keys = roster.launching().any(Slot::is_master).then(|| self.add_keys(graph, builder.as_mut(), identity));
+            let admitted = live.as_ref().map(|live| live::add_admission(graph, live, &join_token, timeout));
+            let from = Ingredients { network: &network, master_config, worker_config, join_token, keys, live: live.clone() };
+            for slot in roster.launching() {
+                let forgotten = live.as_ref().map(|live| live::add_forgetting(graph, live, &slot.name));
+                let after = admitted.into_iter().chain(forgotten).collect();
+                user_data.insert(&slot.name, self.add_user_data(graph, slot, &from, after));
+            }
+        }
+        for (slot, fate) in &roster.nodes {
+            let replace = if let Fate::Replace(replacement) = fate { Some(replacement.clone()) } else { None };
+            builder.machine(graph, slot, user_data.remove(&slot.name), replace);
+        }
+        let mut drained = BTreeMap::new();
+        if let Some(live) = &live {
+            drained.extend(roster.leaving.iter().map(|name| (name.clone(), live::add_drain(graph, live, name))));
+        }
+        builder.prune(graph, &drained);
+        (whole, network.endpoints)
+    }
+
+    /// Every cloud asset descends from this one, so whatever gets created can be found again.
+    fn add_metadata(&self, graph: &mut Graph, identity: Done) -> Done {
+        let (workspace, account) = (self.workspace.clone(), self.platform.account());
+        let (user_data_format, formed) = (self.format, self.roster.formed);
+        let written = graph.add(METADATA, identity, move |step, ()| async move {
+            let state = workspace.state.get();
+            let metadata = Metadata {
+                cluster_name: Some(state.cluster_name),
+                cluster_id: state.cluster_id,
+                infra_id: state.infra_id,
+                cloud: Some(account.cloud.clone()),
+                project_id: Some(account.project_id.clone()),
+                regions: account.region.iter().cloned().collect(),
+            };
+            if !step.is_plan() {
+                let fields = workspace.config.fixed_fields();
+                let pinned = Pinned { cloud: account.cloud, project_id: account.project_id, region: account.region, user_data_format, fields };
+                workspace.state.update(|state| {
+                    state.pinned.get_or_insert(pinned);
+                    state.server_settings = settings::current(&workspace.config);
+                    state.formed |= formed;
+                })?;
+            }
+            if workspace.metadata.as_ref() != Some(&metadata) {
+                let action = if workspace.metadata.is_some() { Action::Update } else { Action::Create };
+                let write = async { Ok(workspace.directory.write(METADATA, metadata.to_json().as_bytes(), Access::Public)?) };
+                step.perform(Change::new(action, "file", METADATA), write).await?;
+            }
+            Ok(())
+        });
+        written.done()
+    }
+
+    fn add_kubeconfig(&self, graph: &mut Graph, endpoints: &Output<Endpoints>) -> Output<Arc<[u8]>> {
+        let workspace = self.workspace.clone();
+        graph.add(KUBECONFIG, endpoints.clone(), |step, endpoints| async move {
+            let server = format!("https://{}", SocketAddr::new(endpoints.api, API_PORT));
+            if !step.is_plan() {
+                workspace.state.update(|state| state.endpoints = Some(endpoints))?;
+            }
+            let text = workspace.state.read(|state| state.pki.kubeconfig(&workspace.config.name, &server));
+            Ok(workspace.files.ensure(&step, KUBECONFIG, text.into_bytes(), Access::Secret)?.into())
+        })
+    }
+
+    /// Nodes from an earlier run may still be waiting with the saved token, so it is used again.
+    fn add_join_token(&self, graph: &mut Graph, identity: Done) -> Output<JoinToken> {
+        let state = self.workspace.state.clone();
+        graph.add("join token", identity, |step, ()| async move {
+            let token = state.read(|state| state.join_token.clone()).unwrap_or_else(JoinToken::generate);
+            if !step.is_plan() {
+                state.update(|state| state.join_token = Some(token.clone()))?;
+            }
+            Ok(token)
+        })
+    }
+
+    /// The state knows of the object before it exists, and of the token before any server has it.
+    fn add_keys(&self, graph: &mut Graph, builder: &mut dyn Builder, identity: Done) -> Output<KeySource> {
+        let state = self.workspace.state.clone();
+        let bundle = graph.add("masters' keys", identity, |step, ()| async move {
+            if !step.is_plan() {
+                state.update(|state| state.key_tokens = Some(state.key_tokens.take().unwrap_or_default()))?;
+            }
+            Ok(state.read(|state| state.pki.key_bundle()))
+        });
+        let (state, source) = (self.workspace.state.clone(), builder.keys(graph, bundle));
+        graph.add("record of the key token", source, |step, source| async move {
+            if !step.is_plan() {
+                state.update(|state| state.key_tokens.get_or_insert_default().push(source.token.expose_secret().to_owned()))?;
+            }
+            Ok(source)
+        })
+    }
+
+    fn add_user_data(&self, graph: &mut Graph, slot: &Slot, from: &Ingredients, after: Vec<Done>) -> Output<Vec<u8>> {
+        let (workspace, slot, format) = (self.workspace.clone(), slot.clone(), self.format);
+        let masters: Vec<_> = self.roster.nodes.iter().map(|(slot, _)| slot).filter(|slot| slot.is_master()).collect();
+        let peer_names: Vec<_> = masters.iter().map(|master| master.name.clone()).collect();
+        let as_master = from.keys.clone().filter(|_| slot.is_master()).map(|keys| {
+            let peers: Vec<_> = masters.iter().map(|master| from.network.interfaces[&master.name].clone()).collect();
+            (keys, from.network.endpoints.clone(), peers)
+        });
+        let role_config = if slot.is_master() { &from.master_config } else { &from.worker_config }.clone();
+        let interface = from.network.interfaces[&slot.name].clone();
+        let parents = (role_config, interface, from.join_token.clone(), as_master, from.live.clone(), after);
+        graph.add(format!("user data of {}", slot.name), parents, move |_, values| async move {
+            let (role_config, interface, join_token, as_master, live, _) = values;
+            let config = &workspace.config;
+            let api_addresses = as_master.iter().map(|(_, endpoints, _)| endpoints.api).collect();
+            let master = as_master.map(|(keys, _, interfaces)| {
+                let peers = peer_names.into_iter().zip(interfaces.iter().map(|peer| peer.addresses[0])).collect();
+                let start = if live.is_some() { Start::Join { peers } } else { Start::Found { peers, first: slot.index == 0 } };
+                Master { start, keys }
+            });
+            let configured = config.kubernetes.as_ref().expect("the distribution is Kubernetes").version;
+            let node = Node {
+                name: slot.name,
+                pool: slot.pool,
+                addresses: interface.addresses,
+                mac: interface.mac,
+                mtu: interface.mtu,
+                version: live.flatten().map_or(configured, |(_, version)| version),
+                api_addresses,
+                join_token,
+                master,
+            };
+            Ok(workspace.state.read(|state| keelstack_node::user_data(config, &state.pki, format, &role_config, &node))?)
+        })
+    }
+}

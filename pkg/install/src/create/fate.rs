@@ -1,0 +1,101 @@
+//! Which nodes stay, which are launched or replaced, and which leave.
+
+use std::collections::BTreeSet;
+
+use futures::future::join_all;
+use keelstack_cluster::{Machine, MachineState, Platform, Replacement, Slot};
+
+use crate::error::some_of;
+use crate::finish::console::keys_were_refused;
+use crate::workspace::connect_api;
+use crate::{Class, Error, Workspace};
+
+pub(super) enum Fate {
+    Keep,
+    Launch,
+    Replace(Replacement),
+}
+
+pub(super) struct Roster {
+    pub nodes: Vec<(Slot, Fate)>,
+    /// Workers that the config does not ask for.
+    pub leaving: Vec<String>,
+    /// The cluster runs, so new nodes join it and old ones are drained.
+    pub formed: bool,
+}
+
+impl Fate {
+    pub fn launches(&self) -> bool {
+        !matches!(self, Self::Keep)
+    }
+
+    fn of(machine: Option<&Machine>, keyless: bool) -> Self {
+        let replace = |reason: String, destructive| Self::Replace(Replacement { reason, destructive });
+        match machine {
+            None => Self::Launch,
+            Some(machine) if machine.state == MachineState::Deleting => replace("it is being deleted".into(), false),
+            Some(machine) if machine.state == MachineState::Broken => {
+                replace(machine.fault.clone().unwrap_or_else(|| machine.status.clone()), machine.launched)
+            }
+            Some(_) if keyless => replace("its token ended before it fetched its keys".into(), false),
+            Some(_) => Self::Keep,
+        }
+    }
+}
+
+impl Roster {
+    pub async fn new(workspace: &Workspace, platform: &dyn Platform, machines: &[Machine]) -> Result<Self, Error> {
+        let (infra_id, slots) = (workspace.infra_id(), workspace.slots());
+        let machine = |slot: &Slot| machines.iter().find(|machine| machine.name == slot.name);
+        let masters: Vec<_> = slots.iter().filter(|slot| slot.is_master()).collect();
+        let running: Vec<_> =
+            masters.iter().filter_map(|slot| machine(slot)).filter(|found| found.state == MachineState::Running).collect();
+        let has_quorum = running.len() > masters.len() / 2;
+        let lost: Vec<_> =
+            masters.iter().filter(|slot| Fate::of(machine(slot), false).launches()).map(|slot| slot.name.as_str()).collect();
+        let is_wanted = |name: &str| slots.iter().any(|slot| slot.name == name);
+        let is_worker = |name: &str| Slot::pool_in(&infra_id, name).is_some() && !Slot::names_a_master(&infra_id, name);
+        let leaving = machines.iter().map(|machine| machine.name.clone()).filter(|name| is_worker(name) && !is_wanted(name));
+        let leaving: Vec<_> = leaving.collect::<BTreeSet<_>>().into_iter().collect();
+
+        let mut formed = workspace.state.read(|state| state.formed);
+        if !formed && has_quorum && !(lost.is_empty() && leaving.is_empty()) {
+            formed = formed_unwatched(workspace, &masters).await?;
+        }
+        if formed && !has_quorum && !lost.is_empty() {
+            return Err(no_quorum(&lost, running.len(), masters.len()));
+        }
+        let suspects = running.iter().filter(|_| !formed || workspace.state.read(|state| state.join_token.is_some()));
+        let keyless = join_all(suspects.map(|master| async move {
+            platform.console(master).await.is_ok_and(|console| keys_were_refused(&console)).then_some(&master.name)
+        }))
+        .await;
+        let fate = |slot: &Slot| (slot.clone(), Fate::of(machine(slot), keyless.contains(&Some(&slot.name))));
+        Ok(Self { nodes: slots.iter().map(fate).collect(), leaving, formed })
+    }
+
+    pub fn launching(&self) -> impl Iterator<Item = &Slot> {
+        self.nodes.iter().filter(|(_, fate)| fate.launches()).map(|(slot, _)| slot)
+    }
+
+    pub fn replaces_a_master_kept_by(&self, earlier: &Self) -> bool {
+        self.launching().any(|slot| slot.is_master() && !earlier.launching().any(|other| other.name == slot.name))
+    }
+}
+
+/// After `--no-wait` or a crash, the cluster may have formed with nobody there to note it.
+async fn formed_unwatched(workspace: &Workspace, masters: &[&Slot]) -> Result<bool, Error> {
+    let Some(api) = connect_api(&workspace.directory)? else { return Ok(false) };
+    Ok(api.nodes().await.is_ok_and(|nodes| masters.iter().all(|master| nodes.contains_key(&master.name))))
+}
+
+fn no_quorum(lost: &[&str], running: usize, masters: usize) -> Error {
+    let cause = format!(
+        "cannot replace {}: only {running} of {masters} masters run, so etcd has no quorum and a new one could not join",
+        some_of(lost)
+    );
+    Error::new(Class::Infrastructure, cause).hint(
+        "start any master that is only stopped, or restore etcd from a snapshot, and run this again; \
+         to give the cluster up, run `keelstack destroy cluster`. Nothing was changed",
+    )
+}

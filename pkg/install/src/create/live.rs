@@ -1,0 +1,78 @@
+//! What a running cluster must do before its nodes come or go.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use keelstack_asset::{Action, Change, Done, Graph, Output};
+use keelstack_cluster::Api;
+use keelstack_config::Version;
+use keelstack_node::JoinToken;
+
+use crate::finish::patience::{keep_trying, pause};
+use crate::finish::renew_join_token;
+
+/// Long enough for a rule or a floating IP that was just repaired to take effect.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Absent in a plan, which must work with the API out of reach.
+pub(super) type Live = Output<Option<(Api, Version)>>;
+
+pub(super) fn add_cluster(graph: &mut Graph, kubeconfig: Output<Arc<[u8]>>, reachable: Vec<Done>) -> Live {
+    graph.add("running cluster", (kubeconfig, reachable), |step, (kubeconfig, _)| async move {
+        if step.is_plan() {
+            return Ok(None);
+        }
+        let api = Api::from_kubeconfig(&kubeconfig)?;
+        if tokio::time::timeout(PATIENCE, keep_trying(&step, || api.nodes())).await.is_err() {
+            api.nodes().await.context("nodes can come and go only while the API answers and etcd has quorum")?;
+        }
+        let answer = keep_trying(&step, || api.get(&["version"], &[])).await?;
+        let version = answer["gitVersion"].as_str().unwrap_or_default();
+        let release = version.split(['-', '+']).next().unwrap_or_default();
+        Ok(Some((api, release.parse().map_err(|cause| anyhow!("the control plane's version: {cause}"))?)))
+    })
+}
+
+pub(super) fn add_admission(graph: &mut Graph, live: &Live, token: &Output<JoinToken>, timeout: Duration) -> Done {
+    let admitted = graph.add("join token in the cluster", (live.clone(), token.clone()), move |step, (live, token)| async move {
+        match live {
+            Some((api, _)) => renew_join_token(&step, &api, &token, timeout).await,
+            None => Ok(()),
+        }
+    });
+    admitted.done()
+}
+
+/// kubeadm refuses to join under the name of a Node that still looks Ready.
+pub(super) fn add_forgetting(graph: &mut Graph, live: &Live, name: &str) -> Done {
+    let name = name.to_owned();
+    let forgotten = graph.add(format!("old Node {name}"), live.clone(), |step, live| async move {
+        match live {
+            Some((api, _)) => keep_trying(&step, || api.delete_node(&name)).await,
+            None => Ok(()),
+        }
+    });
+    forgotten.done()
+}
+
+pub(super) fn add_drain(graph: &mut Graph, live: &Live, name: &str) -> Done {
+    let name = name.to_owned();
+    let drained = graph.add(format!("drain {name}"), live.clone(), |step, live| async move {
+        if let Some((api, _)) = live {
+            while let Some(node) = keep_trying(&step, || api.nodes()).await?.get(&name) {
+                keep_trying(&step, || api.cordon(&name)).await?;
+                let pods = keep_trying(&step, || api.evict_pods(&name)).await?;
+                // A kubelet that is gone will never confirm that its pods have ended.
+                if pods.is_empty() || !node.ready {
+                    break;
+                }
+                step.waiting(format!("pods are still there: {}", crate::error::some_of(&pods)));
+                pause().await;
+            }
+        }
+        step.record(Change::new(Action::Update, "node", name).because("drained"));
+        Ok(())
+    });
+    drained.done()
+}

@@ -1,0 +1,90 @@
+//! What a workflow's failure means to its user.
+
+use std::fmt;
+
+use keelstack_asset::{DirectoryError, Failure};
+use keelstack_config::{Problem, Problems};
+
+/// How far the work got. Each class has its own exit code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    Other,
+    Config,
+    Infrastructure,
+    Bootstrap,
+    Install,
+}
+
+#[derive(Debug)]
+pub struct Error {
+    pub class: Class,
+    /// Independent causes, each a whole sentence.
+    pub causes: Vec<String>,
+    pub hint: Option<String>,
+}
+
+impl Error {
+    pub fn new(class: Class, cause: impl Into<String>) -> Self {
+        Self { class, causes: vec![cause.into()], hint: None }
+    }
+
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = Some(hint.into());
+        self
+    }
+
+    /// Mistakes in the config keep their own class, wherever they were found.
+    pub fn from_cause(class: Class, cause: anyhow::Error) -> Self {
+        cause.downcast::<Problems>().map_or_else(|cause| Self::new(class, format!("{cause:#}")), Self::from)
+    }
+
+    /// Assets that failed for one reason share a line.
+    pub(crate) fn from_failures(class: Class, failures: &[Failure]) -> Self {
+        let mut groups: Vec<(String, Vec<&str>)> = Vec::new();
+        for failure in failures {
+            let cause = format!("{:#}", failure.cause);
+            match groups.iter_mut().find(|(known, _)| *known == cause) {
+                Some((_, assets)) => assets.push(&failure.asset),
+                None => groups.push((cause, vec![&failure.asset])),
+            }
+        }
+        let line = |(cause, assets): (String, Vec<&str>)| format!("{}: {cause}", some_of(&assets));
+        Self { class, causes: groups.into_iter().map(line).collect(), hint: None }
+    }
+}
+
+/// A list that stays readable however long it is.
+pub(crate) fn some_of(names: &[impl AsRef<str>]) -> String {
+    const SHOWN: usize = 3;
+    let shown = names.iter().take(SHOWN).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
+    match names.len().saturating_sub(SHOWN) {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.causes.join("\n"))
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<Problems> for Error {
+    fn from(problems: Problems) -> Self {
+        Self { class: Class::Config, causes: problems.0.iter().map(Problem::to_string).collect(), hint: None }
+    }
+}
+
+impl From<DirectoryError> for Error {
+    fn from(error: DirectoryError) -> Self {
+        Self::new(Class::Other, error.to_string())
+    }
+}
+
+impl From<anyhow::Error> for Error {
+    fn from(cause: anyhow::Error) -> Self {
+        Self::from_cause(Class::Other, cause)
+    }
+}

@@ -1,0 +1,101 @@
+//! The files that need no cloud: manifests and role configs.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::Context;
+use keelstack_asset::{Access, Change, Done, Graph, Mode, Output, Walk};
+use keelstack_cluster::parse_manifests;
+use keelstack_config::UserDataFormat;
+use keelstack_node::Role;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::{Class, Error, Workspace};
+
+pub const KUBECONFIG: &str = "auth/kubeconfig";
+pub(crate) const MANIFESTS: &str = "manifests";
+
+/// An asset at which users can stop, to read or edit it.
+#[derive(Clone, Copy, Debug)]
+pub enum Stage {
+    Manifests,
+    RoleConfigs(UserDataFormat),
+}
+
+/// The objects in `manifests/`, by file.
+#[derive(Debug)]
+pub(crate) struct Manifests(pub BTreeMap<String, Vec<Value>>);
+
+impl Manifests {
+    pub fn digest(&self) -> String {
+        hex::encode(Sha256::digest(serde_json::to_vec(&self.0).expect("JSON values serialize")))
+    }
+}
+
+pub async fn generate_files(workspace: &Workspace, stage: Stage) -> Result<Vec<Change>, Error> {
+    let mut graph = Graph::default();
+    let identity = add_identity(&mut graph, workspace);
+    add_manifests(&mut graph, workspace, identity);
+    if let Stage::RoleConfigs(format) = stage {
+        for role in [Role::Master, Role::Worker] {
+            add_role_config(&mut graph, workspace, identity, role, format);
+        }
+    }
+    let report = Walk::quiet(Mode::Apply).run(graph).await;
+    if report.failures.is_empty() { Ok(report.changes) } else { Err(Error::from_failures(Class::Other, &report.failures)) }
+}
+
+pub(crate) fn add_identity(graph: &mut Graph, workspace: &Workspace) -> Done {
+    let state = workspace.state.clone();
+    let identity = graph.add("infra ID and PKI", (), |step, ()| async move {
+        if !step.is_plan() {
+            state.update(|_| ())?;
+        }
+        Ok(())
+    });
+    identity.done()
+}
+
+pub(crate) fn add_manifests(graph: &mut Graph, workspace: &Workspace, identity: Done) -> Output<Arc<Manifests>> {
+    let workspace = workspace.clone();
+    graph.add(MANIFESTS, identity, |step, ()| async move {
+        let generated = keelstack_node::manifests(&workspace.config, &workspace.infra_id())?;
+        let mut objects = BTreeMap::new();
+        for (name, bytes) in workspace.files.ensure_folder(&step, MANIFESTS, generated)? {
+            // As kubectl does, which leaves out notes and editors' backups.
+            let extension = std::path::Path::new(&name).extension().unwrap_or_default();
+            if ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known)) {
+                objects.insert(name.clone(), parse_manifests(&bytes).context(name)?);
+            } else if step.is_plan() {
+                tracing::warn!("{name} is not applied: a manifest's name ends in .yaml, .yml or .json");
+            }
+        }
+        Ok(Arc::new(Manifests(objects)))
+    })
+}
+
+pub(crate) fn role_config_name(role: Role, format: UserDataFormat) -> &'static str {
+    match (role, format) {
+        (Role::Master, UserDataFormat::Ignition) => "master.ign",
+        (Role::Worker, UserDataFormat::Ignition) => "worker.ign",
+        (Role::Master, UserDataFormat::CloudInit) => "master.cloud-init.yaml",
+        (Role::Worker, UserDataFormat::CloudInit) => "worker.cloud-init.yaml",
+    }
+}
+
+pub(crate) fn add_role_config(
+    graph: &mut Graph,
+    workspace: &Workspace,
+    identity: Done,
+    role: Role,
+    format: UserDataFormat,
+) -> Output<Arc<str>> {
+    let (workspace, name) = (workspace.clone(), role_config_name(role, format));
+    graph.add(name, identity, move |step, ()| async move {
+        let generated = workspace.state.read(|state| keelstack_node::role_config(&workspace.config, &state.pki, role, format))?;
+        // Secret, since a proxy's password can be in it.
+        let bytes = workspace.files.ensure(&step, name, generated.into_bytes(), Access::Secret)?;
+        Ok(String::from_utf8(bytes).context("it is not UTF-8 text")?.into())
+    })
+}

@@ -1,0 +1,71 @@
+//! What the cloud cannot tell us again: keys, tokens and what was pinned at first create.
+
+use std::collections::BTreeMap;
+
+use keelstack_asset::{Directory, DirectoryError, Versioned};
+use keelstack_cluster::Endpoints;
+use keelstack_config::{InfraId, Metadata, UserDataFormat};
+use keelstack_node::{JoinToken, Pki};
+use secrecy::SecretString;
+use serde::{Deserialize, Serialize};
+
+pub(crate) const FILE: &str = "state.json";
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct State {
+    pub cluster_name: String,
+    pub cluster_id: Option<String>,
+    pub infra_id: InfraId,
+    pub pki: Pki,
+    /// Set before the first cloud write.
+    pub pinned: Option<Pinned>,
+    /// The settings that only new servers take, by field path, as last seen.
+    pub server_settings: BTreeMap<String, String>,
+    pub endpoints: Option<Endpoints>,
+    /// Every master has registered once, so a new one must join and may not found.
+    pub formed: bool,
+    /// Present while some node may still need it.
+    pub join_token: Option<JoinToken>,
+    /// Present while the key object may exist. Holds every token issued for it.
+    pub key_tokens: Option<Vec<String>>,
+    /// The digest of the manifests that the cluster last got.
+    pub applied_manifests: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Pinned {
+    pub cloud: String,
+    pub project_id: String,
+    pub region: Option<String>,
+    pub user_data_format: UserDataFormat,
+    pub fields: BTreeMap<String, String>,
+}
+
+impl State {
+    pub fn load(directory: &Directory) -> Result<Option<Versioned<Self>>, DirectoryError> {
+        Versioned::load(directory, FILE, FORMAT)
+    }
+
+    /// In memory only, until its first update.
+    pub fn fresh(directory: &Directory, cluster_name: &str, identity: Metadata, pki: Pki) -> Versioned<Self> {
+        let state = Self {
+            cluster_name: cluster_name.to_owned(),
+            cluster_id: identity.cluster_id,
+            infra_id: identity.infra_id,
+            pki,
+            pinned: None,
+            server_settings: BTreeMap::new(),
+            endpoints: None,
+            formed: false,
+            join_token: None,
+            key_tokens: None,
+            applied_manifests: None,
+        };
+        Versioned::new(directory, FILE, FORMAT, state)
+    }
+
+    pub fn issued_key_tokens(&self) -> Option<Vec<SecretString>> {
+        self.key_tokens.as_ref().map(|tokens| tokens.iter().map(|token| token.as_str().into()).collect())
+    }
+}

@@ -1,0 +1,154 @@
+//! A cluster directory, opened: its config, its identity and its private state.
+
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+use keelstack_asset::{Directory, DirectoryError, Files, Versioned};
+use keelstack_cluster::{Account, Api, Platform, Slot};
+use keelstack_config::{Distribution, InfraId, InstallConfig, MAX_FILE_BYTES, Metadata, Parsed, Problem, Problems};
+use keelstack_node::Pki;
+
+use crate::state::State;
+use crate::{Class, Error, KUBECONFIG};
+
+pub const CONFIG: &str = "install-config.yaml";
+pub(crate) const METADATA: &str = "metadata.json";
+
+#[derive(Clone)]
+pub struct Workspace {
+    pub directory: Directory,
+    pub config: Arc<InstallConfig>,
+    pub(crate) state: Versioned<State>,
+    pub(crate) files: Files,
+    pub(crate) metadata: Option<Metadata>,
+    /// `metadata.json` names a cluster whose keys are not here.
+    pub(crate) lost_state: bool,
+}
+
+pub fn read_config(directory: &Directory) -> Result<Parsed, Error> {
+    let bytes = match directory.read_at_most(CONFIG, MAX_FILE_BYTES as u64) {
+        Err(error @ DirectoryError::TooLarge { .. }) => return Err(Error::new(Class::Config, error.to_string())),
+        other => other?,
+    };
+    let bytes = bytes.ok_or_else(|| {
+        Error::new(Class::Config, format!("there is no {}", directory.path(CONFIG).display()))
+            .hint("run `keelstack create install-config` to make one, or name its folder with --dir")
+    })?;
+    Ok(keelstack_config::parse(&bytes)?)
+}
+
+pub(crate) fn read_metadata(directory: &Directory, name: &str) -> Result<Option<Metadata>, Error> {
+    let unreadable = |problem: Problem| {
+        Error::new(Class::Other, problem.to_string())
+            .hint("restore the file, or find the ID with `keelstack list clusters` and pass --infra-id")
+    };
+    directory.read(name)?.map(|bytes| Metadata::parse(&bytes).map_err(unreadable)).transpose()
+}
+
+/// Every dashboard names its cloud `openstack`, so the name alone proves nothing.
+pub(crate) fn check_project(expected: Option<&str>, account: &Account) -> Result<(), Error> {
+    match expected {
+        Some(project) if project != account.project_id => Err(Error::new(
+            Class::Other,
+            format!(
+                "this cluster is in project {project}, but cloud '{}' logs in to project {}",
+                account.cloud, account.project_id
+            ),
+        )
+        .hint("use the credentials of the cluster's own project; nothing was changed")),
+        _ => Ok(()),
+    }
+}
+
+/// `None` until a run has got as far as the kubeconfig.
+pub(crate) fn connect_api(directory: &Directory) -> Result<Option<Api>, Error> {
+    let unusable = |cause: anyhow::Error| {
+        Error::new(Class::Other, format!("{} cannot be used: {cause:#}", directory.path(KUBECONFIG).display()))
+            .hint("move it away, and `keelstack create cluster` writes a new one")
+    };
+    directory.read(KUBECONFIG)?.map(|text| Api::from_kubeconfig(&text).map_err(unusable)).transpose()
+}
+
+impl Workspace {
+    /// Writes nothing. A caller that goes on to write must hold the directory's lock first.
+    pub fn open(directory: &Directory, config: InstallConfig) -> Result<Self, Error> {
+        if config.distribution == Distribution::OpenShift {
+            let message = "this keelstack installs only upstream Kubernetes, and the config asks for OpenShift \
+                           (a pullSecret does); set `distribution: kubernetes` if that is what you want";
+            return Err(Problems(vec![Problem::new("distribution", message)]).into());
+        }
+        let metadata = read_metadata(directory, METADATA)?;
+        // Until something is created, a renamed cluster may as well get a matching infra ID.
+        let saved = State::load(directory)?
+            .filter(|saved| saved.read(|state| state.pinned.is_some() || (metadata.is_none() && state.cluster_name == config.name)));
+        let lost_state = saved.is_none() && metadata.is_some();
+        let state = if let Some(saved) = saved {
+            saved
+        } else {
+            let identity = metadata.clone().unwrap_or_else(|| Metadata::new(&config.name));
+            State::fresh(directory, &config.name, identity, Pki::generate().map_err(anyhow::Error::new)?)
+        };
+        let files = Files::open(directory)?;
+        let workspace = Self { directory: directory.clone(), config: Arc::new(config), state, files, metadata, lost_state };
+        workspace.check_identity()?;
+        Ok(workspace)
+    }
+
+    pub fn infra_id(&self) -> InfraId {
+        self.state.read(|state| state.infra_id.clone())
+    }
+
+    /// The entry of `clouds.yaml` to use: the config's, else the one that the cluster was made with.
+    pub fn cloud(&self) -> Option<&str> {
+        self.config.platform.cloud.as_deref().or(self.metadata.as_ref()?.cloud.as_deref())
+    }
+
+    /// The region that the cluster is in, once it exists.
+    pub fn region(&self) -> Option<String> {
+        self.state.read(|state| state.pinned.as_ref()?.region.clone())
+    }
+
+    pub fn slots(&self) -> Vec<Slot> {
+        Slot::all(&self.config, &self.infra_id())
+    }
+
+    pub(crate) fn check_account(&self, platform: &dyn Platform) -> Result<(), Error> {
+        let pinned = self.state.read(|state| Some(state.pinned.as_ref()?.project_id.clone()));
+        let expected = pinned.or_else(|| self.metadata.as_ref()?.project_id.clone());
+        check_project(expected.as_deref(), &platform.account())
+    }
+
+    /// Revokes the masters' tokens and removes their key object, if there may be any.
+    pub(crate) async fn withdraw_keys(&self, platform: &dyn Platform) -> anyhow::Result<()> {
+        let Some(tokens) = self.state.read(State::issued_key_tokens) else { return Ok(()) };
+        let (infra_id, revoke) = (self.infra_id(), try_join_all(tokens.iter().map(|token| platform.revoke(token))));
+        let (revoked, removed) = tokio::join!(revoke, platform.remove_key_object(&infra_id));
+        revoked.and(removed)?;
+        Ok(self.state.update(|state| state.key_tokens = None)?)
+    }
+
+    fn check_identity(&self) -> Result<(), Error> {
+        let infra_id = self.infra_id();
+        if let Some(other) = self.metadata.as_ref().filter(|metadata| metadata.infra_id != infra_id) {
+            let cause = format!("{METADATA} names {}, but this directory holds the keys of {infra_id}", other.infra_id);
+            return Err(Error::new(Class::Other, cause).hint("give each cluster a directory of its own"));
+        }
+        let Some(pinned) = self.state.read(|state| state.pinned.clone()) else { return Ok(()) };
+        let mut then = pinned.fields;
+        let mut now = self.config.fixed_fields();
+        if let Some(format) = self.config.user_data_format {
+            then.insert("userDataFormat".into(), pinned.user_data_format.to_string());
+            now.insert("userDataFormat".into(), format.to_string());
+        }
+        let shown = |value: &str| if value.is_empty() { "unset".to_owned() } else { value.to_owned() };
+        let changed = now.iter().filter_map(|(path, value)| {
+            let old = then.get(path).filter(|old| *old != value)?;
+            let message = format!("cannot change from {} to {} once the cluster exists", shown(old), shown(value));
+            Some(Problem::new(path, message))
+        });
+        match changed.collect::<Vec<_>>() {
+            problems if problems.is_empty() => Ok(()),
+            problems => Err(Error::from(Problems(problems)).hint("change it back, or run `keelstack destroy cluster` first")),
+        }
+    }
+}
