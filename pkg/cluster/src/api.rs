@@ -93,6 +93,12 @@ pub struct Api {
     server: Url,
 }
 
+pub(crate) fn install_tls_provider() {
+    // Fails only when a provider is installed already.
+    #[expect(deprecated, reason = "the same provider as the cloud's client has")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
 impl Api {
     pub fn from_kubeconfig(text: &[u8]) -> anyhow::Result<Self> {
         let file: Kubeconfig = serde_yaml::from_slice(text)?;
@@ -101,8 +107,7 @@ impl Api {
         let authority = embedded(cluster.certificate_authority_data, "certificate-authority-data")?;
         let certificate = embedded(user.client_certificate_data, "client-certificate-data")?;
         let identity = [certificate, embedded(user.client_key_data, "client-key-data")?].join(&b'\n');
-        // Fails only when a provider is installed already.
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        install_tls_provider();
         let mut http = reqwest::Client::builder()
             .tls_certs_only(Certificate::from_pem_bundle(&authority)?)
             .identity(Identity::from_pem(&identity)?)
@@ -139,8 +144,8 @@ impl Api {
         }
     }
 
-    pub async fn merge(&self, path: &[&str], patch: &Value) -> Result<Value, ApiError> {
-        self.send(self.request(Method::PATCH, path).header(CONTENT_TYPE, "application/merge-patch+json").json(patch))
+    pub async fn merge(&self, path: &[&str], changes: &Value) -> Result<Value, ApiError> {
+        self.send(self.request(Method::PATCH, path).header(CONTENT_TYPE, "application/merge-patch+json").json(changes))
             .await
     }
 

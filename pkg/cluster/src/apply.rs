@@ -17,16 +17,18 @@ pub fn parse_manifests(bytes: &[u8]) -> anyhow::Result<Vec<Value>> {
         yaml.apply_merge()?;
         let mut value = serde_json::to_value(yaml)?;
         let is_list = value["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
-        match value.get_mut("items") {
-            Some(Value::Array(items)) if is_list => objects.append(items),
-            _ if value.is_null() => {}
-            _ => objects.push(value),
+        if is_list && let Some(Value::Array(items)) = value.get_mut("items") {
+            objects.append(items);
+        } else if !value.is_null() {
+            objects.push(value);
         }
     }
     for (position, object) in objects.iter().enumerate() {
-        for (key, value) in
-            [("apiVersion", &object["apiVersion"]), ("kind", &object["kind"]), ("metadata.name", &object["metadata"]["name"])]
-        {
+        for (key, value) in [
+            ("apiVersion", &object["apiVersion"]),
+            ("kind", &object["kind"]),
+            ("metadata.name", &object["metadata"]["name"]),
+        ] {
             ensure!(value.is_string(), "object {} has no {key}", position + 1);
         }
     }
@@ -41,9 +43,13 @@ impl Api {
         let mut path = vec![if version.contains('/') { "apis" } else { "api" }];
         path.extend(version.split('/'));
         let discovery = self.find(&path).await?.unwrap_or_default();
-        let is_it = |entry: &&Value| entry["kind"] == kind && entry["name"].as_str().is_some_and(|name| !name.contains('/'));
+        let is_it =
+            |entry: &&Value| entry["kind"] == kind && entry["name"].as_str().is_some_and(|name| !name.contains('/'));
         let Some(resource) = discovery["resources"].as_array().into_iter().flatten().find(is_it) else {
-            return Err(ApiError::Refused { code: 404, message: format!("the cluster has no kind {kind} in {version}") });
+            return Err(ApiError::Refused {
+                code: 404,
+                message: format!("the cluster has no kind {kind} in {version}"),
+            });
         };
         if resource["namespaced"] == true {
             path.extend(["namespaces", text("/metadata/namespace").unwrap_or("default")]);

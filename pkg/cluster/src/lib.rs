@@ -3,12 +3,14 @@
 mod api;
 mod apply;
 mod drain;
+mod image;
 mod machine;
 mod nodes;
 mod platform;
 
 pub use api::{Api, ApiError};
 pub use apply::parse_manifests;
+pub use image::{CachedImage, fetch_image};
 pub use machine::{Machine, MachineState, Slot};
 pub use nodes::KubeNode;
 pub use platform::{

@@ -80,8 +80,12 @@ pub trait Platform: Send + Sync {
 
     /// Checks the config against the platform and finds what exists, with no write.
     /// Mistakes in the config come as `Problems`. `unused` promises that nothing bears this ID yet.
-    async fn inspect(&self, config: &Arc<InstallConfig>, infra_id: &InfraId, unused: bool)
-    -> anyhow::Result<Box<dyn Site>>;
+    async fn inspect(
+        &self,
+        config: &Arc<InstallConfig>,
+        infra_id: &InfraId,
+        unused: bool,
+    ) -> anyhow::Result<Box<dyn Site>>;
 
     /// Everything that belongs to a cluster, whoever installed it. Needs no config.
     async fn discover(&self, infra_id: &InfraId) -> anyhow::Result<Box<dyn Holdings>>;
@@ -126,7 +130,13 @@ pub trait Builder: Send {
     fn keys(&mut self, graph: &mut Graph, bundle: Output<Vec<u8>>) -> Output<KeySource>;
 
     /// With `user_data`, launches the machine; without, keeps the one that exists.
-    fn machine(&mut self, graph: &mut Graph, slot: &Slot, user_data: Option<Output<Vec<u8>>>, replace: Option<Replacement>);
+    fn machine(
+        &mut self,
+        graph: &mut Graph,
+        slot: &Slot,
+        user_data: Option<Output<Vec<u8>>>,
+        replace: Option<Replacement>,
+    );
 
     /// Removes what we made and the config does not ask for. A machine goes after its entry in `drained`.
     fn prune(self: Box<Self>, graph: &mut Graph, drained: &BTreeMap<String, Done>);

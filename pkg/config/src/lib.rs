@@ -33,8 +33,22 @@ pub struct Parsed {
     pub warnings: Vec<Problem>,
 }
 
+/// A config with mistakes. A warning, such as one about an unknown key, often explains them.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{problems}")]
+pub struct Rejected {
+    pub problems: Problems,
+    pub warnings: Vec<Problem>,
+}
+
+impl From<Problem> for Rejected {
+    fn from(problem: Problem) -> Self {
+        Self { problems: problem.into(), warnings: Vec::new() }
+    }
+}
+
 /// Reads an `install-config.yaml`, or lists all that is wrong with it.
-pub fn parse(bytes: &[u8]) -> Result<Parsed, Problems> {
+pub fn parse(bytes: &[u8]) -> Result<Parsed, Rejected> {
     let yaml::Node::Map(entries) = yaml::read(bytes).map_err(|message| Problem::new(FILE_NAME, message))? else {
         return Err(Problem::new(FILE_NAME, "must be a mapping of 'key: value' lines, such as 'apiVersion: v1'").into());
     };
@@ -42,6 +56,6 @@ pub fn parse(bytes: &[u8]) -> Result<Parsed, Problems> {
     let file = conform::conform(&entries, &mut report);
     match validate::validate(&file, &mut report) {
         Some(config) if report.errors.is_empty() => Ok(Parsed { config, warnings: report.warnings }),
-        _ => Err(Problems(report.errors)),
+        _ => Err(Rejected { problems: Problems(report.errors), warnings: report.warnings }),
     }
 }

@@ -78,6 +78,12 @@ impl InstallConfig {
         std::iter::once(&self.control_plane).chain(&self.compute)
     }
 
+    /// The credentials in the file, in each form that could turn up in a log.
+    pub fn secrets(&self) -> Vec<String> {
+        let proxies = self.proxy.iter().flat_map(|proxy| [&proxy.http_proxy, &proxy.https_proxy]).flatten();
+        self.pull_secret.iter().flat_map(PullSecret::secrets).chain(proxies.filter_map(ProxyUrl::secret)).collect()
+    }
+
     /// What nodes reach without the proxy: the user's entries and the cluster's own names and addresses.
     pub fn no_proxy(&self) -> Vec<String> {
         let mut entries = self.proxy.as_ref().map(|proxy| proxy.no_proxy.clone()).unwrap_or_default();

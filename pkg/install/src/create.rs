@@ -60,7 +60,8 @@ impl Plan {
         if !machines.is_empty() {
             warnings.extend(settings::changed(workspace));
         }
-        let blueprint = Blueprint { workspace: workspace.clone(), platform: Arc::clone(platform), site, format, roster };
+        let blueprint =
+            Blueprint { workspace: workspace.clone(), platform: Arc::clone(platform), site, format, roster };
 
         let (graph, _) = blueprint.graph(std::time::Duration::ZERO);
         let report = Walk::quiet(Mode::Plan).run(graph).await;
@@ -118,14 +119,21 @@ impl Blueprint {
         let (config, slots) = (&self.workspace.config, self.workspace.slots());
         let has_workers = slots.iter().any(|slot| !slot.is_master());
         let platform = &config.platform;
-        for (vips, port, on_masters) in
-            [(&platform.api_vips, 6443, true), (&platform.ingress_vips, 80, !has_workers), (&platform.ingress_vips, 443, !has_workers)]
-        {
+        for (vips, port, on_masters) in [
+            (&platform.api_vips, 6443, true),
+            (&platform.ingress_vips, 80, !has_workers),
+            (&platform.ingress_vips, 443, !has_workers),
+        ] {
             for &vip in vips {
-                let serves = |machine: &&Machine| slots.iter().any(|slot| slot.name == machine.name && slot.is_master() == on_masters);
-                let address = |machine: &Machine| machine.addresses.iter().copied().find(|address| {
-                    address.is_ipv4() == vip.is_ipv4() && config.networking.machine.iter().any(|range| range.contains(address))
-                });
+                let serves = |machine: &&Machine| {
+                    slots.iter().any(|slot| slot.name == machine.name && slot.is_master() == on_masters)
+                };
+                let address = |machine: &Machine| {
+                    machine.addresses.iter().copied().find(|address| {
+                        address.is_ipv4() == vip.is_ipv4()
+                            && config.networking.machine.iter().any(|range| range.contains(address))
+                    })
+                };
                 let socket = |address| std::net::SocketAddr::new(address, port).to_string();
                 let back_ends: Vec<_> = machines.iter().filter(serves).filter_map(address).map(socket).collect();
                 tracing::info!("Your balancer must forward TCP {} to {}", socket(vip), back_ends.join(", "));
@@ -137,7 +145,8 @@ impl Blueprint {
 
 fn keys_are_lost(machines: &[Machine]) -> Error {
     let names: Vec<_> = machines.iter().map(|machine| &machine.name).collect();
-    let cause = format!("the cluster in {METADATA} has servers ({}), but its keys are not in this directory", some_of(&names));
+    let cause =
+        format!("the cluster in {METADATA} has servers ({}), but its keys are not in this directory", some_of(&names));
     Error::new(Class::Other, cause)
         .hint("restore the .keelstack folder from a backup, or run `keelstack destroy cluster` to start anew")
 }

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use futures::future::try_join_all;
-use keelstack_asset::{Access, Action, Change, Directory, Files, Mode, OnFailure, Walk};
+use keelstack_asset::{Access, Action, Change, Directory, Files, Mode, OnFailure, Versioned, Walk};
 use keelstack_cluster::{Holdings, Item, Platform};
 use keelstack_config::{InfraId, Metadata};
+use secrecy::SecretString;
 
 use crate::error::some_of;
 use crate::file_assets::MANIFESTS;
@@ -31,7 +32,14 @@ impl Target {
         let in_directory = |metadata| Self { metadata, directory: Some(directory.clone()) };
         let current = read_metadata(directory, METADATA);
         if let Some(infra_id) = infra_id {
-            let bare = Metadata { cluster_name: None, cluster_id: None, infra_id, cloud: None, project_id: None, regions: vec![] };
+            let bare = Metadata {
+                cluster_name: None,
+                cluster_id: None,
+                infra_id,
+                cloud: None,
+                project_id: None,
+                regions: vec![],
+            };
             let same = current.ok().flatten().filter(|metadata| metadata.infra_id == bare.infra_id);
             return Ok(same.map_or(Self { metadata: bare, directory: None }, in_directory));
         }
@@ -61,76 +69,127 @@ impl Target {
     pub(crate) fn check_account(&self, platform: &dyn Platform) -> Result<(), Error> {
         check_project(self.metadata.project_id.as_deref(), &platform.account())
     }
+
+    /// All that the private state holds which must stay out of logs.
+    pub fn secrets(&self) -> Vec<SecretString> {
+        self.state().map(|state| state.read(State::secrets)).unwrap_or_default()
+    }
+
+    /// A damaged state file must not stand in the way of a destroy; its tokens expire by themselves.
+    fn state(&self) -> Option<Versioned<State>> {
+        State::load(self.directory.as_ref()?).ok()?
+    }
+
+    async fn revoke_key_tokens(&self, platform: &dyn Platform) -> anyhow::Result<()> {
+        let tokens = self.state().and_then(|state| state.read(State::issued_key_tokens)).unwrap_or_default();
+        try_join_all(tokens.iter().map(|token| platform.revoke(token))).await.map(drop)
+    }
 }
 
 /// A cluster as found, ready to be deleted.
 pub struct Destruction {
     target: Target,
+    regions: Vec<Region>,
+}
+
+struct Region {
     platform: Arc<dyn Platform>,
     holdings: Box<dyn Holdings>,
 }
 
 impl Destruction {
-    pub async fn new(target: Target, platform: Arc<dyn Platform>) -> Result<Self, Error> {
-        target.check_account(platform.as_ref())?;
-        let holdings = platform.discover(&target.metadata.infra_id).await?;
-        Ok(Self { target, platform, holdings })
+    /// `platforms` has one for each region that the cluster may be in.
+    pub async fn new(target: Target, platforms: Vec<Arc<dyn Platform>>) -> Result<Self, Error> {
+        let search = |platform: Arc<dyn Platform>| async {
+            target.check_account(platform.as_ref())?;
+            let holdings = platform.discover(&target.metadata.infra_id).await?;
+            Ok::<_, Error>(Region { platform, holdings })
+        };
+        let regions = try_join_all(platforms.into_iter().map(search)).await?;
+        Ok(Self { target, regions })
     }
 
     /// Users' data, which goes only when they say so.
     pub fn data(&self) -> Vec<Item> {
-        self.holdings.data()
+        self.regions.iter().flat_map(|region| region.holdings.data()).collect()
     }
 
     pub async fn plan(&self, delete_data: bool) -> Vec<Change> {
-        let report = Walk::quiet(Mode::Plan).run(self.holdings.teardown(delete_data)).await;
-        for warning in Error::from_failures(Class::Other, &report.failures).causes.iter().chain(&self.holdings.unchecked()) {
-            tracing::warn!("{warning}");
+        let mut changes = Vec::new();
+        for Region { holdings, .. } in &self.regions {
+            let report = Walk::quiet(Mode::Plan).run(holdings.teardown(delete_data)).await;
+            for warning in
+                Error::from_failures(Class::Other, &report.failures).causes.iter().chain(&holdings.unchecked())
+            {
+                tracing::warn!("{warning}");
+            }
+            changes.extend(report.changes);
         }
-        report.changes
+        changes
     }
 
-    pub async fn apply(mut self, run: &Run, delete_data: bool) -> Result<Vec<Change>, Error> {
-        const AGAIN: &str = "put that right and run the same command again; metadata.json is kept until nothing remains";
-        let infra_id = self.target.metadata.infra_id.clone();
-        let (revoked, changes) = tokio::join!(self.revoke_key_tokens(), async {
-            let report = run.walk(self.holdings.teardown(delete_data), OnFailure::Continue).await;
-            if report.failures.is_empty() { Ok(report.changes) } else { Err(remains(&report).hint(AGAIN)) }
-        });
-        let mut changes = changes?;
-        revoked?;
-        let mut deleted = changes.iter().any(|change| change.action != Action::Keep);
-        for round in 1.. {
-            if !deleted {
-                break;
-            }
-            if round == MAX_ROUNDS {
-                return Err(Error::new(Class::Other, format!("new resources of {infra_id} keep appearing")).hint(AGAIN));
-            }
-            self.holdings = self.platform.discover(&infra_id).await?;
-            let report = run.walk(self.holdings.teardown(delete_data), OnFailure::Continue).await;
-            if !report.failures.is_empty() {
-                return Err(remains(&report).hint(AGAIN));
-            }
-            deleted = report.changes.iter().any(|change| change.action != Action::Keep);
-            changes.extend(report.changes.into_iter().filter(|change| change.action != Action::Keep));
+    /// A region that cannot be emptied does not keep the others from it.
+    pub async fn apply(self, run: &Run, delete_data: bool) -> Result<Vec<Change>, Error> {
+        let Self { target, regions } = self;
+        let (mut changes, mut causes) = (Vec::new(), Vec::new());
+        if let Some(Region { platform, .. }) = regions.first()
+            && let Err(cause) = run.in_time(target.revoke_key_tokens(platform.as_ref())).await
+        {
+            causes.push(format!("the masters' token is not revoked: {cause:#}"));
         }
-        let causes = self.holdings.unchecked();
+        for region in regions {
+            match region.empty(run, &target.metadata.infra_id, delete_data).await {
+                Ok(made) => changes.extend(made),
+                Err(error) => causes.extend(error.causes),
+            }
+        }
         if !causes.is_empty() {
-            return Err(Error { class: Class::Other, causes, hint: None }.hint(AGAIN));
+            let hint = "put that right and run the same command again; it deletes what is left";
+            return Err(Error { class: Class::Other, causes, hint: None }.hint(hint));
         }
-        if let Some(directory) = &self.target.directory {
-            clear(directory, &self.target.metadata)?;
+        if let Some(directory) = &target.directory {
+            clear(directory, &target.metadata)?;
         }
         Ok(changes)
     }
+}
 
-    /// A damaged state file must not stand in the way of a destroy; its tokens expire by themselves.
-    async fn revoke_key_tokens(&self) -> anyhow::Result<()> {
-        let state = self.target.directory.as_ref().and_then(|directory| State::load(directory).ok().flatten());
-        let tokens = state.and_then(|state| state.read(State::issued_key_tokens)).unwrap_or_default();
-        try_join_all(tokens.iter().map(|token| self.platform.revoke(token))).await.map(drop)
+impl Region {
+    async fn empty(mut self, run: &Run, infra_id: &InfraId, delete_data: bool) -> Result<Vec<Change>, Error> {
+        let mut changes = Vec::new();
+        for _ in 0..MAX_ROUNDS {
+            let report = run.walk(self.holdings.teardown(delete_data), OnFailure::Continue).await;
+            if !report.failures.is_empty() {
+                return Err(remains(&report));
+            }
+            let (kept, gone): (Vec<_>, Vec<_>) =
+                report.changes.into_iter().partition(|change| change.action == Action::Keep);
+            if gone.is_empty() {
+                changes.extend(kept);
+                let causes = self.holdings.unchecked();
+                return if causes.is_empty() {
+                    Ok(changes)
+                } else {
+                    Err(Error { class: Class::Other, causes, hint: None })
+                };
+            }
+            changes.extend(gone);
+            self.holdings = run.in_time(self.platform.discover(infra_id)).await?;
+        }
+        Err(Error::new(Class::Other, format!("new resources of {infra_id} keep appearing")))
     }
+}
+
+/// `destroy bootstrap`. Kubernetes needs no bootstrap machine, so all there is to remove is the masters' way to their keys.
+pub async fn destroy_bootstrap(target: &Target, platform: &dyn Platform) -> Result<(), Error> {
+    target.check_account(platform)?;
+    let (revoked, removed) =
+        tokio::join!(target.revoke_key_tokens(platform), platform.remove_key_object(&target.metadata.infra_id));
+    revoked.and(removed)?;
+    if let Some(state) = target.state() {
+        state.update(|state| state.key_tokens = None)?;
+    }
+    Ok(())
 }
 
 fn remains(report: &keelstack_asset::Report) -> Error {

@@ -43,7 +43,11 @@ pub async fn generate_files(workspace: &Workspace, stage: Stage) -> Result<Vec<C
         }
     }
     let report = Walk::quiet(Mode::Apply).run(graph).await;
-    if report.failures.is_empty() { Ok(report.changes) } else { Err(Error::from_failures(Class::Other, &report.failures)) }
+    if report.failures.is_empty() {
+        Ok(report.changes)
+    } else {
+        Err(Error::from_failures(Class::Other, &report.failures))
+    }
 }
 
 pub(crate) fn add_identity(graph: &mut Graph, workspace: &Workspace) -> Done {
@@ -93,7 +97,8 @@ pub(crate) fn add_role_config(
 ) -> Output<Arc<str>> {
     let (workspace, name) = (workspace.clone(), role_config_name(role, format));
     graph.add(name, identity, move |step, ()| async move {
-        let generated = workspace.state.read(|state| keelstack_node::role_config(&workspace.config, &state.pki, role, format))?;
+        let generated =
+            workspace.state.read(|state| keelstack_node::role_config(&workspace.config, &state.pki, role, format))?;
         // Secret, since a proxy's password can be in it.
         let bytes = workspace.files.ensure(&step, name, generated.into_bytes(), Access::Secret)?;
         Ok(String::from_utf8(bytes).context("it is not UTF-8 text")?.into())

@@ -20,7 +20,7 @@ use crate::file_assets::{add_identity, add_manifests};
 use crate::workspace::connect_api;
 use crate::{Class, Error, Run, Workspace};
 
-const SHORTEST_TOKEN_LIFE: Duration = Duration::from_secs(3600);
+const SHORTEST_TOKEN_LIFE: Duration = Duration::from_hours(1);
 const COREDNS: &[&str] = &["apis", "apps", "v1", "namespaces", "kube-system", "deployments", "coredns"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,7 +39,12 @@ struct Finish {
     watch: Watch,
 }
 
-pub async fn wait_for(workspace: &Workspace, platform: &Arc<dyn Platform>, run: &Run, goal: Goal) -> Result<Vec<Change>, Error> {
+pub async fn wait_for(
+    workspace: &Workspace,
+    platform: &Arc<dyn Platform>,
+    run: &Run,
+    goal: Goal,
+) -> Result<Vec<Change>, Error> {
     workspace.check_account(platform.as_ref())?;
     let started = workspace.state.read(|state| state.endpoints.is_some());
     let api = connect_api(&workspace.directory)?.filter(|_| started).ok_or_else(|| {
@@ -51,14 +56,17 @@ pub async fn wait_for(workspace: &Workspace, platform: &Arc<dyn Platform>, run: 
     let finish = Arc::new(Finish { workspace: workspace.clone(), platform: Arc::clone(platform), api, slots, watch });
 
     let mut graph = Graph::default();
-    let api = finish.add(&mut graph, "Kubernetes API", vec![], |this, step| async move { this.watch.every(&step, &[], "", |_| true).await });
+    let api = finish.add(&mut graph, "Kubernetes API", vec![], |this, step| async move {
+        this.watch.every(&step, &[], "", |_| true).await
+    });
     let masters = graph.add("control plane", api, {
         let this = Arc::clone(&finish);
         |step, ()| async move { this.control_plane(&step).await }
     });
     finish.add(&mut graph, "withdrawal of the masters' keys", vec![], Finish::withdraw_keys);
     let timeout = run.timeout();
-    let admitted = finish.add(&mut graph, "renewal of the join token", vec![api], move |this, step| this.admit(step, timeout));
+    let admitted =
+        finish.add(&mut graph, "renewal of the join token", vec![api], move |this, step| this.admit(step, timeout));
     if goal == Goal::Install {
         finish.add_install(&mut graph, api, vec![masters.done(), admitted]);
     }
@@ -70,14 +78,29 @@ pub async fn wait_for(workspace: &Workspace, platform: &Arc<dyn Platform>, run: 
     Err(Error::from_failures(class, &report.failures))
 }
 
-pub(crate) async fn renew_join_token(step: &Step, api: &Api, token: &JoinToken, timeout: Duration) -> anyhow::Result<()> {
+pub(crate) async fn renew_join_token(
+    step: &Step,
+    api: &Api,
+    token: &JoinToken,
+    timeout: Duration,
+) -> anyhow::Result<()> {
     let expires = jiff::Timestamp::now().saturating_add(timeout.max(SHORTEST_TOKEN_LIFE))?;
     let secret = token.secret(&format!("{expires:.0}"));
     keep_trying(step, || api.apply(&secret)).await
 }
 
+fn system_secret(name: &str) -> [&str; 6] {
+    ["api", "v1", "namespaces", "kube-system", "secrets", name]
+}
+
 impl Finish {
-    fn add<F>(self: &Arc<Self>, graph: &mut Graph, name: &str, parents: Vec<Done>, work: impl FnOnce(Arc<Self>, Step) -> F + Send + 'static) -> Done
+    fn add<F>(
+        self: &Arc<Self>,
+        graph: &mut Graph,
+        name: &str,
+        parents: Vec<Done>,
+        work: impl FnOnce(Arc<Self>, Step) -> F + Send + 'static,
+    ) -> Done
     where
         F: Future<Output = anyhow::Result<()>> + Send + 'static,
     {
@@ -94,6 +117,9 @@ impl Finish {
         });
         if self.workspace.config.platform.cloud_provider {
             self.add(graph, "cloud credential", vec![api], Self::grant_cloud_access);
+        }
+        if self.workspace.config.pull_secret.is_some() {
+            self.add(graph, "pull secret", vec![api], Self::share_pull_secret);
         }
         let joined = self.add(graph, "nodes joined", bootstrapped, |this, step| async move {
             this.watch.every(&step, &this.names(), "have joined", |_| true).await
@@ -146,7 +172,7 @@ impl Finish {
         // The first master makes the token before it makes CoreDNS. Any sooner, and it could make it again.
         keep_trying(&step, || self.api.get(COREDNS, &[])).await?;
         let name = token.secret_name();
-        let path = ["api", "v1", "namespaces", "kube-system", "secrets", &name];
+        let path = system_secret(&name);
         keep_trying(&step, || self.api.delete(&path)).await?;
         self.workspace.state.update(|state| state.join_token = None)?;
         step.record(Change::new(Action::Delete, "join token", token.id()));
@@ -169,7 +195,7 @@ impl Finish {
     }
 
     async fn grant_cloud_access(self: Arc<Self>, step: Step) -> anyhow::Result<()> {
-        let path = ["api", "v1", "namespaces", "kube-system", "secrets", "cloud-config"];
+        let path = system_secret("cloud-config");
         if keep_trying(&step, || self.api.find(&path)).await?.is_none() {
             let access = self.platform.grant_cloud_access(&self.workspace.config, &self.workspace.infra_id()).await?;
             let secret = keelstack_node::cloud_config_secret(&access);
@@ -179,11 +205,26 @@ impl Finish {
         Ok(())
     }
 
+    async fn share_pull_secret(self: Arc<Self>, step: Step) -> anyhow::Result<()> {
+        let Some(secret) = keelstack_node::pull_secret(&self.workspace.config) else { return Ok(()) };
+        let name = secret["metadata"]["name"].as_str().unwrap_or_default();
+        let path = system_secret(name);
+        let found = keep_trying(&step, || self.api.find(&path)).await?;
+        if found.as_ref().is_none_or(|found| found["data"] != secret["data"]) {
+            keep_trying(&step, || self.api.apply(&secret)).await?;
+            step.record(Change::new(if found.is_some() { Action::Update } else { Action::Create }, "secret", name));
+        }
+        Ok(())
+    }
+
     /// Each node annotates itself after one real query. CoreDNS's own status says that this still holds.
     async fn dns_answers(self: Arc<Self>, step: Step) -> anyhow::Result<()> {
         let resolved = |node: &keelstack_cluster::KubeNode| node.annotations.contains_key(DNS_ANNOTATION);
         self.watch.every(&step, &self.names(), "have had an answer from cluster DNS", resolved).await?;
-        while keep_trying(&step, || self.api.find(COREDNS)).await?.is_some_and(|dns| dns["status"]["readyReplicas"].is_null()) {
+        while keep_trying(&step, || self.api.find(COREDNS))
+            .await?
+            .is_some_and(|dns| dns["status"]["readyReplicas"].is_null())
+        {
             step.waiting("no CoreDNS pod is ready");
             pause().await;
         }

@@ -11,7 +11,7 @@ mod status;
 mod workspace;
 
 pub use create::{Outcome, Plan};
-pub use destroy::{Destruction, Target};
+pub use destroy::{Destruction, Target, destroy_bootstrap};
 pub use error::{Class, Error};
 pub use file_assets::{KUBECONFIG, Stage, generate_files};
 pub use finish::{Goal, wait_for};

@@ -65,6 +65,11 @@ impl State {
         Versioned::new(directory, FILE, FORMAT, state)
     }
 
+    pub fn secrets(&self) -> Vec<SecretString> {
+        let tokens = self.key_tokens.iter().flatten().cloned().chain(self.join_token.as_ref().map(JoinToken::expose));
+        self.pki.secrets().into_iter().chain(tokens).map(SecretString::from).collect()
+    }
+
     pub fn issued_key_tokens(&self) -> Option<Vec<SecretString>> {
         self.key_tokens.as_ref().map(|tokens| tokens.iter().map(|token| token.as_str().into()).collect())
     }

@@ -5,8 +5,11 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use keelstack_asset::{Directory, DirectoryError, Files, Versioned};
 use keelstack_cluster::{Account, Api, Platform, Slot};
-use keelstack_config::{Distribution, InfraId, InstallConfig, MAX_FILE_BYTES, Metadata, Parsed, Problem, Problems};
+use keelstack_config::{
+    Distribution, InfraId, InstallConfig, MAX_FILE_BYTES, Metadata, Parsed, Problem, Problems, Rejected,
+};
 use keelstack_node::Pki;
+use secrecy::SecretString;
 
 use crate::state::State;
 use crate::{Class, Error, KUBECONFIG};
@@ -25,7 +28,8 @@ pub struct Workspace {
     pub(crate) lost_state: bool,
 }
 
-pub fn read_config(directory: &Directory) -> Result<Parsed, Error> {
+/// Logs the config's warnings, whether or not it has mistakes too.
+pub fn read_config(directory: &Directory) -> Result<InstallConfig, Error> {
     let bytes = match directory.read_at_most(CONFIG, MAX_FILE_BYTES as u64) {
         Err(error @ DirectoryError::TooLarge { .. }) => return Err(Error::new(Class::Config, error.to_string())),
         other => other?,
@@ -34,7 +38,14 @@ pub fn read_config(directory: &Directory) -> Result<Parsed, Error> {
         Error::new(Class::Config, format!("there is no {}", directory.path(CONFIG).display()))
             .hint("run `keelstack create install-config` to make one, or name its folder with --dir")
     })?;
-    Ok(keelstack_config::parse(&bytes)?)
+    let (config, warnings) = match keelstack_config::parse(&bytes) {
+        Ok(Parsed { config, warnings }) => (Ok(config), warnings),
+        Err(Rejected { problems, warnings }) => (Err(problems.into()), warnings),
+    };
+    for warning in warnings {
+        tracing::warn!("{warning}");
+    }
+    config
 }
 
 pub(crate) fn read_metadata(directory: &Directory, name: &str) -> Result<Option<Metadata>, Error> {
@@ -79,17 +90,19 @@ impl Workspace {
         }
         let metadata = read_metadata(directory, METADATA)?;
         // Until something is created, a renamed cluster may as well get a matching infra ID.
-        let saved = State::load(directory)?
-            .filter(|saved| saved.read(|state| state.pinned.is_some() || (metadata.is_none() && state.cluster_name == config.name)));
+        let saved = State::load(directory)?.filter(|saved| {
+            saved.read(|state| state.pinned.is_some() || (metadata.is_none() && state.cluster_name == config.name))
+        });
         let lost_state = saved.is_none() && metadata.is_some();
         let state = if let Some(saved) = saved {
             saved
         } else {
             let identity = metadata.clone().unwrap_or_else(|| Metadata::new(&config.name));
-            State::fresh(directory, &config.name, identity, Pki::generate().map_err(anyhow::Error::new)?)
+            State::fresh(directory, &config.name, identity, Pki::generate())
         };
         let files = Files::open(directory)?;
-        let workspace = Self { directory: directory.clone(), config: Arc::new(config), state, files, metadata, lost_state };
+        let workspace =
+            Self { directory: directory.clone(), config: Arc::new(config), state, files, metadata, lost_state };
         workspace.check_identity()?;
         Ok(workspace)
     }
@@ -110,6 +123,13 @@ impl Workspace {
 
     pub fn slots(&self) -> Vec<Slot> {
         Slot::all(&self.config, &self.infra_id())
+    }
+
+    /// All that the config and the private state hold which must stay out of logs.
+    pub fn secrets(&self) -> Vec<SecretString> {
+        let mut secrets = self.state.read(State::secrets);
+        secrets.extend(self.config.secrets().into_iter().map(SecretString::from));
+        secrets
     }
 
     pub(crate) fn check_account(&self, platform: &dyn Platform) -> Result<(), Error> {
@@ -148,7 +168,9 @@ impl Workspace {
         });
         match changed.collect::<Vec<_>>() {
             problems if problems.is_empty() => Ok(()),
-            problems => Err(Error::from(Problems(problems)).hint("change it back, or run `keelstack destroy cluster` first")),
+            problems => {
+                Err(Error::from(Problems(problems)).hint("change it back, or run `keelstack destroy cluster` first"))
+            }
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value, json};
 use url::{Position, Url};
 
@@ -17,6 +18,17 @@ impl PullSecret {
     /// The JSON text, credentials included.
     pub fn expose(&self) -> String {
         json!({ "auths": self.auths }).to_string()
+    }
+
+    pub(crate) fn secrets(&self) -> Vec<String> {
+        let proofs = self.auths.values().flat_map(|entry| ["auth", "password", "identitytoken"].map(|key| &entry[key]));
+        let mut secrets = vec![BASE64_STANDARD.encode(self.expose())];
+        for proof in proofs.filter_map(Value::as_str) {
+            let login = BASE64_STANDARD.decode(proof).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+            secrets.extend(login.and_then(|login| Some(login.split_once(':')?.1.to_owned())));
+            secrets.push(proof.to_owned());
+        }
+        secrets
     }
 
     /// A well-formed pull secret for the same registries that opens none of them.
@@ -40,6 +52,11 @@ impl ProxyUrl {
     /// The URL, credentials included.
     pub fn expose(&self) -> String {
         self.with_credentials(&self.0[Position::BeforeUsername..Position::BeforeHost])
+    }
+
+    /// The password, or a name that stands alone.
+    pub(crate) fn secret(&self) -> Option<String> {
+        Some(self.0.password().unwrap_or(self.0.username()).to_owned()).filter(|secret| !secret.is_empty())
     }
 
     /// Always names the port, because curl takes a proxy without one to be on 1080.

@@ -66,7 +66,7 @@ fn config(text: &str) -> InstallConfig {
 
 #[track_caller]
 fn errors(text: &str) -> Vec<Problem> {
-    parse(text.as_bytes()).expect_err(text).0
+    parse(text.as_bytes()).expect_err(text).problems.0
 }
 
 fn paths(problems: &[Problem]) -> Vec<&str> {

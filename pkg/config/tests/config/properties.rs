@@ -60,7 +60,7 @@ fn whatever_is_accepted_reads_back_as_itself() {
                     assert_eq!(config(&parsed.config.effective_yaml()), parsed.config, "{changed}");
                     (file, accepted) = (changed, accepted + 1);
                 }
-                Err(problems) => assert!(!problems.0.is_empty(), "{changed}"),
+                Err(rejected) => assert!(!rejected.problems.0.is_empty(), "{changed}"),
             }
         }
     }
@@ -79,9 +79,9 @@ fn a_damaged_file_is_read_or_refused_with_a_reason() {
             let insert = if rng.u8(..10) == 0 { vec![rng.u8(..)] } else { pick(&mut rng, words).into() };
             bytes.splice(start..end, insert);
         }
-        if let Err(problems) = parse(&bytes) {
-            assert!(!problems.0.is_empty());
-            assert_eq!(problems.to_string().lines().count(), problems.0.len(), "{problems}");
+        if let Err(rejected) = parse(&bytes) {
+            assert!(!rejected.problems.0.is_empty());
+            assert_eq!(rejected.to_string().lines().count(), rejected.problems.0.len(), "{rejected}");
         }
     }
 }

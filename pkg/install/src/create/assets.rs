@@ -51,9 +51,11 @@ impl Blueprint {
         let mut user_data = BTreeMap::new();
         if launches {
             let join_token = self.add_join_token(graph, identity);
-            let keys = roster.launching().any(Slot::is_master).then(|| self.add_keys(graph, builder.as_mut(), identity));
+            let keys =
+                roster.launching().any(Slot::is_master).then(|| self.add_keys(graph, builder.as_mut(), identity));
             let admitted = live.as_ref().map(|live| live::add_admission(graph, live, &join_token, timeout));
-            let from = Ingredients { network: &network, master_config, worker_config, join_token, keys, live: live.clone() };
+            let from =
+                Ingredients { network: &network, master_config, worker_config, join_token, keys, live: live.clone() };
             for slot in roster.launching() {
                 let forgotten = live.as_ref().map(|live| live::add_forgetting(graph, live, &slot.name));
                 let after = admitted.into_iter().chain(forgotten).collect();
@@ -88,7 +90,13 @@ impl Blueprint {
             };
             if !step.is_plan() {
                 let fields = workspace.config.fixed_fields();
-                let pinned = Pinned { cloud: account.cloud, project_id: account.project_id, region: account.region, user_data_format, fields };
+                let pinned = Pinned {
+                    cloud: account.cloud,
+                    project_id: account.project_id,
+                    region: account.region,
+                    user_data_format,
+                    fields,
+                };
                 workspace.state.update(|state| {
                     state.pinned.get_or_insert(pinned);
                     state.server_settings = settings::current(&workspace.config);
@@ -97,7 +105,8 @@ impl Blueprint {
             }
             if workspace.metadata.as_ref() != Some(&metadata) {
                 let action = if workspace.metadata.is_some() { Action::Update } else { Action::Create };
-                let write = async { Ok(workspace.directory.write(METADATA, metadata.to_json().as_bytes(), Access::Public)?) };
+                let write =
+                    async { Ok(workspace.directory.write(METADATA, metadata.to_json().as_bytes(), Access::Public)?) };
                 step.perform(Change::new(action, "file", METADATA), write).await?;
             }
             Ok(())
@@ -109,10 +118,12 @@ impl Blueprint {
         let workspace = self.workspace.clone();
         graph.add(KUBECONFIG, endpoints.clone(), |step, endpoints| async move {
             let server = format!("https://{}", SocketAddr::new(endpoints.api, API_PORT));
+            let mut pki = workspace.state.read(|state| state.pki.clone());
+            pki.renew_admin(jiff::Timestamp::now())?;
+            let text = pki.kubeconfig(&workspace.config.name, &server);
             if !step.is_plan() {
-                workspace.state.update(|state| state.endpoints = Some(endpoints))?;
+                workspace.state.update(|state| (state.endpoints, state.pki) = (Some(endpoints), pki))?;
             }
-            let text = workspace.state.read(|state| state.pki.kubeconfig(&workspace.config.name, &server));
             Ok(workspace.files.ensure(&step, KUBECONFIG, text.into_bytes(), Access::Secret)?.into())
         })
     }
@@ -141,7 +152,9 @@ impl Blueprint {
         let (state, source) = (self.workspace.state.clone(), builder.keys(graph, bundle));
         graph.add("record of the key token", source, |step, source| async move {
             if !step.is_plan() {
-                state.update(|state| state.key_tokens.get_or_insert_default().push(source.token.expose_secret().to_owned()))?;
+                state.update(|state| {
+                    state.key_tokens.get_or_insert_default().push(source.token.expose_secret().to_owned())
+                })?;
             }
             Ok(source)
         })
@@ -164,7 +177,8 @@ impl Blueprint {
             let api_addresses = as_master.iter().map(|(_, endpoints, _)| endpoints.api).collect();
             let master = as_master.map(|(keys, _, interfaces)| {
                 let peers = peer_names.into_iter().zip(interfaces.iter().map(|peer| peer.addresses[0])).collect();
-                let start = if live.is_some() { Start::Join { peers } } else { Start::Found { peers, first: slot.index == 0 } };
+                let start =
+                    if live.is_some() { Start::Join { peers } } else { Start::Found { peers, first: slot.index == 0 } };
                 Master { start, keys }
             });
             let configured = config.kubernetes.as_ref().expect("the distribution is Kubernetes").version;
@@ -179,7 +193,9 @@ impl Blueprint {
                 join_token,
                 master,
             };
-            Ok(workspace.state.read(|state| keelstack_node::user_data(config, &state.pki, format, &role_config, &node))?)
+            Ok(workspace
+                .state
+                .read(|state| keelstack_node::user_data(config, &state.pki, format, &role_config, &node))?)
         })
     }
 }

@@ -48,14 +48,21 @@ impl Roster {
         let (infra_id, slots) = (workspace.infra_id(), workspace.slots());
         let machine = |slot: &Slot| machines.iter().find(|machine| machine.name == slot.name);
         let masters: Vec<_> = slots.iter().filter(|slot| slot.is_master()).collect();
-        let running: Vec<_> =
-            masters.iter().filter_map(|slot| machine(slot)).filter(|found| found.state == MachineState::Running).collect();
+        let running: Vec<_> = masters
+            .iter()
+            .filter_map(|slot| machine(slot))
+            .filter(|found| found.state == MachineState::Running)
+            .collect();
         let has_quorum = running.len() > masters.len() / 2;
-        let lost: Vec<_> =
-            masters.iter().filter(|slot| Fate::of(machine(slot), false).launches()).map(|slot| slot.name.as_str()).collect();
+        let lost: Vec<_> = masters
+            .iter()
+            .filter(|slot| Fate::of(machine(slot), false).launches())
+            .map(|slot| slot.name.as_str())
+            .collect();
         let is_wanted = |name: &str| slots.iter().any(|slot| slot.name == name);
         let is_worker = |name: &str| Slot::pool_in(&infra_id, name).is_some() && !Slot::names_a_master(&infra_id, name);
-        let leaving = machines.iter().map(|machine| machine.name.clone()).filter(|name| is_worker(name) && !is_wanted(name));
+        let leaving =
+            machines.iter().map(|machine| machine.name.clone()).filter(|name| is_worker(name) && !is_wanted(name));
         let leaving: Vec<_> = leaving.collect::<BTreeSet<_>>().into_iter().collect();
 
         let mut formed = workspace.state.read(|state| state.formed);

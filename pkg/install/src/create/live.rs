@@ -13,7 +13,7 @@ use crate::finish::patience::{keep_trying, pause};
 use crate::finish::renew_join_token;
 
 /// Long enough for a rule or a floating IP that was just repaired to take effect.
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_mins(1);
 
 /// Absent in a plan, which must work with the API out of reach.
 pub(super) type Live = Output<Option<(Api, Version)>>;
@@ -35,12 +35,13 @@ pub(super) fn add_cluster(graph: &mut Graph, kubeconfig: Output<Arc<[u8]>>, reac
 }
 
 pub(super) fn add_admission(graph: &mut Graph, live: &Live, token: &Output<JoinToken>, timeout: Duration) -> Done {
-    let admitted = graph.add("join token in the cluster", (live.clone(), token.clone()), move |step, (live, token)| async move {
-        match live {
-            Some((api, _)) => renew_join_token(&step, &api, &token, timeout).await,
-            None => Ok(()),
-        }
-    });
+    let admitted =
+        graph.add("join token in the cluster", (live.clone(), token.clone()), move |step, (live, token)| async move {
+            match live {
+                Some((api, _)) => renew_join_token(&step, &api, &token, timeout).await,
+                None => Ok(()),
+            }
+        });
     admitted.done()
 }
 

@@ -24,20 +24,26 @@ impl Settings {
         if !slot.is_master() {
             labels.entry(format!("node-role.kubernetes.io/{}", slot.pool.name)).or_default();
         }
-        let taint = |taint: &keelstack_config::Taint| json!({"key": taint.key, "value": taint.value, "effect": taint.effect});
+        let taint =
+            |taint: &keelstack_config::Taint| json!({"key": taint.key, "value": taint.value, "effect": taint.effect});
         Self { labels, taints: slot.pool.taints.iter().map(taint).collect() }
     }
 }
 
 fn patch(node: &KubeNode, wanted: &Settings) -> Option<Value> {
-    let before: Settings = node.annotations.get(ANNOTATION).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+    let before: Settings =
+        node.annotations.get(ANNOTATION).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
     if before == *wanted {
         return None;
     }
     let mut labels: Map<_, _> = before.labels.into_keys().map(|key| (key, Value::Null)).collect();
     labels.extend(wanted.labels.iter().map(|(key, value)| (key.clone(), value.as_str().into())));
     let is_ours = |taint: &Value| {
-        before.taints.iter().chain(&wanted.taints).any(|ours| ours["key"] == taint["key"] && ours["effect"] == taint["effect"])
+        before
+            .taints
+            .iter()
+            .chain(&wanted.taints)
+            .any(|ours| ours["key"] == taint["key"] && ours["effect"] == taint["effect"])
     };
     let taints: Vec<_> = node.taints.iter().filter(|taint| !is_ours(taint)).chain(&wanted.taints).collect();
     let annotations = json!({ANNOTATION: json!(wanted).to_string()});

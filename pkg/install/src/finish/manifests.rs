@@ -12,13 +12,14 @@ use crate::Workspace;
 use crate::file_assets::Manifests;
 
 /// How long a missing kind or namespace gets to appear, counted from the last object that went in.
-const MISSING_GRACE: Duration = Duration::from_secs(120);
+const MISSING_GRACE: Duration = Duration::from_mins(2);
 
 /// Applying only after a change leaves alone what operators have since edited in the cluster.
 fn due(workspace: &Workspace, manifests: &Manifests) -> Option<Change> {
     let applied = workspace.state.read(|state| state.applied_manifests.clone());
     let action = if applied.is_some() { Action::Update } else { Action::Create };
-    (applied != Some(manifests.digest()) && !manifests.0.is_empty()).then(|| Change::new(action, "objects of", "manifests/"))
+    (applied != Some(manifests.digest()) && !manifests.0.is_empty())
+        .then(|| Change::new(action, "objects of", "manifests/"))
 }
 
 /// Shows in a plan what the waits will apply.
@@ -45,7 +46,8 @@ pub(super) async fn apply(step: &Step, workspace: &Workspace, api: &Api, manifes
                 last_progress = Instant::now();
                 continue;
             };
-            let [kind, name] = [&object["kind"], &object["metadata"]["name"]].map(|text| text.as_str().unwrap_or_default());
+            let [kind, name] =
+                [&object["kind"], &object["metadata"]["name"]].map(|text| text.as_str().unwrap_or_default());
             let cause = format!("{kind} {name} in {file}: {error}");
             if error.is_invalid_request() || (error.code() == Some(404) && last_progress.elapsed() > MISSING_GRACE) {
                 return Err(anyhow!(cause));

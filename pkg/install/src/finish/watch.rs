@@ -46,8 +46,13 @@ pub(super) struct Watch(Arc<Poller<View>>);
 impl Watch {
     pub fn new(api: &Api, platform: &Arc<dyn Platform>, infra_id: InfraId, slots: &[Slot]) -> Self {
         let names = slots.iter().map(|slot| slot.name.clone()).collect();
-        let lookout =
-            Lookout { platform: Arc::clone(platform), infra_id, names, last_round: Instant::now(), sightings: BTreeMap::new() };
+        let lookout = Lookout {
+            platform: Arc::clone(platform),
+            infra_id,
+            names,
+            last_round: Instant::now(),
+            sightings: BTreeMap::new(),
+        };
         let (api, lookout) = (api.clone(), Arc::new(Mutex::new(lookout)));
         Self(Poller::new(Duration::from_secs(1), move || {
             let (api, lookout) = (api.clone(), Arc::clone(&lookout));
@@ -64,13 +69,20 @@ impl Watch {
     }
 
     /// Waits until the API answers and each named node has registered and passes `test`.
-    pub async fn every(&self, step: &Step, names: &[&str], what: &str, test: impl Fn(&KubeNode) -> bool) -> anyhow::Result<()> {
+    pub async fn every(
+        &self,
+        step: &Step,
+        names: &[&str],
+        what: &str,
+        test: impl Fn(&KubeNode) -> bool,
+    ) -> anyhow::Result<()> {
         let check = |view: &View| {
             let report = |name: &str| view.sightings.get(name)?.last_report.clone();
             let nodes = match &view.nodes {
                 Ok(nodes) => nodes,
                 Err(error) => {
-                    step.waiting(error.to_string());
+                    let heard = view.sightings.keys().find_map(|name| Some(format!(" ({name}: {})", report(name)?)));
+                    step.waiting(format!("{error}{}", heard.unwrap_or_default()));
                     return Ok(None);
                 }
             };
@@ -78,7 +90,12 @@ impl Watch {
             let Some(first) = late.first() else { return Ok(Some(())) };
             let reason = nodes.get(**first).map_or_else(|| report(first), |node| node.message.clone());
             let reason = reason.map(|reason| format!(" ({first}: {reason})")).unwrap_or_default();
-            step.waiting(format!("{} of {} nodes {what}; not yet {}{reason}", names.len() - late.len(), names.len(), some_of(&late)));
+            step.waiting(format!(
+                "{} of {} nodes {what}; not yet {}{reason}",
+                names.len() - late.len(),
+                names.len(),
+                some_of(&late)
+            ));
             Ok(None)
         };
         self.0.until(check).await
@@ -120,10 +137,10 @@ impl Lookout {
         let consoles = join_all(unheard.iter().map(|machine| self.platform.console(machine))).await;
         for (machine, text) in unheard.iter().zip(consoles) {
             let text = text.unwrap_or_default();
-            if let Some(failure) = console::certain_failure(&text) {
-                bail!("{} reports on its console: {failure}", machine.name);
+            if let Some((step, cause)) = console::certain_failure(&text) {
+                bail!("{} failed at step {step}, its console says: {cause}", machine.name);
             }
-            let last_report = console::last_report(&text).map(str::to_owned);
+            let last_report = console::last_report(&text);
             let sighting = Sighting { has_keys: console::has_keys(&text), last_report, read: Some(Instant::now()) };
             self.sightings.insert(machine.name.clone(), sighting);
         }
