@@ -12,14 +12,14 @@ step_trust() {
 has_address() { [[ $(ip -o address show to "$1") ]]; }
 
 configure_addresses() {
-    local device address
+    local device cidr
     device=$(interface) || die "no network interface has the MAC address $MAC"
-    for address in $IPV6_ADDRESSES; do
+    for cidr in $IPV6_ADDRESSES; do
         # Forwarding would otherwise make the kernel ignore router advertisements.
         [[ $(< "/proc/sys/net/ipv6/conf/$device/accept_ra") != 1 ]] || echo 2 > "/proc/sys/net/ipv6/conf/$device/accept_ra"
         echo 1 > /proc/sys/net/ipv6/conf/all/forwarding
         # Many images ask DHCP for IPv4 only.
-        has_address "${address%/*}" || ip address add "$address" dev "$device" nodad
+        has_address "${cidr%/*}" || ip address add "$cidr" dev "$device" nodad
     done
     await 30 has_address "$ADDRESS" || die "$device did not get the address $ADDRESS"
     grep -qxF "$ADDRESS $NAME" /etc/hosts || echo "$ADDRESS $NAME" >> /etc/hosts

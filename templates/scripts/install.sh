@@ -103,10 +103,10 @@ pull() {
 }
 
 step_images() {
-    local image present jobs=() wanted=.
-    [[ $START != worker ]] || wanted='/(pause|kube-proxy|coredns):'
+    local image present jobs=() pattern=.
+    [[ $START != worker ]] || pattern='/(pause|kube-proxy|coredns):'
     present=$(ctr -n k8s.io images list -q)
-    for image in $(grep -E "$wanted" "$STATE/images") $(have keepalived || echo "$KEEPALIVED_IMAGE"); do
+    for image in $(grep -E "$pattern" "$STATE/images") $(have keepalived || echo "$KEEPALIVED_IMAGE"); do
         if ! grep -qxF "$image" <<< "$present"; then pull "$image" & jobs+=($!); fi
     done
     all "${jobs[@]}"

@@ -10,7 +10,7 @@ GIVE_UP=78
 
 have() { command -v "$1" > /dev/null; }
 die() { echo "$*" >&2; exit 1; }
-give_up() { echo "$*" >&2; exit $GIVE_UP; }
+give_up() { echo "fatal: $*" >&2; exit $GIVE_UP; }
 
 say() {
     echo "keelstack: $*"
@@ -72,8 +72,11 @@ step() {
         output=$(set -e; "step_${1//-/_}" 2>&1)
         status=$?
         ((status != 0)) || return 0
-        reason=$(cause <<< "$output")
-        if ((status == GIVE_UP)); then say "failed $1: $reason"; exit $GIVE_UP; fi
+        if ((status == GIVE_UP)); then
+            say "failed $1: $(sed -n 's/^fatal: //p' <<< "$output" | cause)"
+            exit $GIVE_UP
+        fi
+        reason=$(tail -n1 <<< "$output" | cause)
         if [[ $reason != "$told" ]] || ((SECONDS - told_at >= 60)); then
             tail -n 30 <<< "$output" | uniq
             say "retrying $1: $reason"

@@ -17,7 +17,8 @@ step_keys() {
     got=$(sha256sum < "$STATE/keys.tar")
     [[ ${got%% *} = "$KEYS_SHA256" ]] || give_up "the key object has the wrong hash: expected $KEYS_SHA256, got ${got%% *}"
     # The object is deleted once the console says that we have it.
-    sync "$STATE/keys.tar"
+    touch "$STATE/keys.done"
+    sync "$STATE/keys.tar" "$STATE/keys.done"
 }
 
 unpack_keys() { mkdir -p $PKI && tar -xmf "$STATE/keys.tar" -C $PKI; }
@@ -39,7 +40,7 @@ use_local_api() {
     systemctl restart kubelet
 }
 
-listens() { timeout 2 bash -c ': < "/dev/tcp/$0/$1"' "$1" "$2" 2> /dev/null; }
+listens() { timeout 2 bash -c ": < /dev/tcp/$1/$2" 2> /dev/null; }
 
 # POD: why a static pod is not serving, as far as its log or the kubelet's says.
 last_words() {

@@ -28,12 +28,12 @@ firewall() {
 }
 
 sync_routes() {
-    local name range gateway version
+    local node range gateway version
     local -A wanted=()
-    for name in "${!nodes[@]}"; do
-        [[ $name != "$NAME" ]] || continue
-        for range in ${nodes[$name]%|*}; do
-            for gateway in ${nodes[$name]#*|}; do
+    for node in "${!nodes[@]}"; do
+        [[ $node != "$NAME" ]] || continue
+        for range in ${nodes[$node]%|*}; do
+            for gateway in ${nodes[$node]#*|}; do
                 if [[ $range = *:* && $gateway = *:* || $range != *:* && $gateway != *:* ]]; then
                     wanted[$range]=$gateway
                     break
@@ -57,15 +57,15 @@ sync_routes() {
 
 # A pod that starts before kube-proxy has synced hangs on its first call to a Service.
 sync_cni() {
-    local own=${nodes[$NAME]-} range ranges='' config
+    local own=${nodes[$NAME]-} range ranges='' wanted_cni
     for range in ${own%|*}; do ranges+="${ranges:+, }[{\"subnet\": \"$range\"}]"; done
     [[ $ranges ]] || return 0
-    config=$(< "$CONFIG/cni.json")
-    config=${config/@RANGES@/$ranges}
-    [[ ! -e $cni_config || $(< $cni_config) != "$config" ]] || return 0
+    wanted_cni=$(< "$CONFIG/cni.json")
+    wanted_cni=${wanted_cni/@RANGES@/$ranges}
+    [[ ! -e $cni_config || $(< $cni_config) != "$wanted_cni" ]] || return 0
     services_routed || return 0
     mkdir -p ${cni_config%/*}
-    echo "$config" > $cni_config.new
+    echo "$wanted_cni" > $cni_config.new
     mv $cni_config.new $cni_config
 }
 
@@ -78,28 +78,28 @@ sync_pull_secret() {
 
 # PREFIX: a JSONPath for "name|pod ranges|addresses".
 fields() {
-    echo "{$1.metadata.name}|{$1.spec.podCIDRs[*]}|{$1.status.addresses[?(@.type==\"InternalIP\")].address}{\"\\n\"}"
+    printf '{%s.metadata.name}|{%s.spec.podCIDRs[*]}|{%s.status.addresses[?(@.type=="InternalIP")].address}{"\\n"}' "$1" "$1" "$1"
 }
 
 # Lists the Nodes, then follows them until the watch ends.
 follow_nodes() {
-    local list event name value status checked=$SECONDS line='' part
+    local list event node value status checked=$SECONDS line='' part
     list=$(as_kubelet --request-timeout 10s get nodes -o "jsonpath={range .items[*]}$(fields ''){end}") || return
     nodes=()
-    while IFS='|' read -r name value; do [[ ! $name ]] || nodes[$name]=$value; done <<< "$list"
+    while IFS='|' read -r node value; do [[ ! $node ]] || nodes[$node]=$value; done <<< "$list"
     sync_routes
     while :; do
         sync_cni
         IFS= read -r -t "$([[ -e $cni_config ]] && echo 10 || echo 0.5)" part
         status=$? line+=$part
         if ((status == 0)); then
-            IFS='|' read -r event name value <<< "$line"
+            IFS='|' read -r event node value <<< "$line"
             line=''
             if [[ $event = DELETED ]]; then
-                unset "nodes[$name]"
+                unset "nodes[$node]"
                 sync_routes
-            elif [[ $name && ${nodes[$name]-} != "$value" ]]; then
-                nodes[$name]=$value
+            elif [[ $node && ${nodes[$node]-} != "$value" ]]; then
+                nodes[$node]=$value
                 sync_routes
             fi
         elif ((status <= 128)); then

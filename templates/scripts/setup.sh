@@ -10,7 +10,7 @@ done
 mkdir -p "$STATE"
 
 [[ ! -e $CONFIG/trust.pem ]] || step trust
-have curl && have tar || step packages
+if ! have curl || ! have tar; then step packages; fi
 if [[ $START != worker ]]; then
     once keys
     rm -f "$CONFIG/keys.curl"

@@ -1,0 +1,9 @@
+//! Tests of the public API. `bash` stands in for the node wherever it reads what we write.
+
+mod fixture;
+mod formats;
+mod manifests;
+mod nodes;
+mod pki;
+mod scripts;
+mod text;
