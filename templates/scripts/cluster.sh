@@ -14,7 +14,7 @@ reach_vip() { try "API VIP $ENDPOINT is unreachable" await "$1" ask_api -f "http
 
 await_token() {
     reach_vip 60
-    await 60 knows_token && return
+    await 30 knows_token && return
     reach_vip 0
     die "join token $TOKEN_ID is invalid or has expired"
 }
@@ -47,6 +47,6 @@ has_pod_network() { compgen -G '/etc/cni/net.d/*.conf*' > /dev/null; }
 step_dns() {
     await 90 services_routed || die "kube-proxy has not started on this node"
     await 60 has_pod_network || die "no pod network is installed: /etc/cni/net.d is empty"
-    await 60 dns_answers || die "cluster DNS at $DNS_ADDRESS does not answer"
+    await 30 dns_answers || die "cluster DNS at $DNS_ADDRESS does not answer"
     try "cannot annotate the Node" as_kubelet annotate --overwrite node "$NAME" "$DNS_ANNOTATION=true"
 }

@@ -50,7 +50,7 @@ last_words() {
 
 step_etcd() {
     local peer lost=()
-    await 60 ask -f -o /dev/null http://localhost:2381/health && return
+    await 20 ask -f -o /dev/null http://localhost:2381/health && return
     listens "$ADDRESS" 2380 || die "etcd does not start: $(last_words etcd)"
     for peer in $PEERS; do listens "$peer" 2380 || lost+=("$peer"); done
     ((${#lost[@]} == 0)) || die "etcd peers are unreachable on port 2380: ${lost[*]}"

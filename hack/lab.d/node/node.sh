@@ -29,7 +29,11 @@ reset_network() {
   lab_ip netns del "off-$id"
 }
 
-is_ignition() { chroot "$IMAGE/debian-full" jq -e .ignition.version < "$drive/openstack/latest/user_data"; } > /dev/null 2>&1
+# The image "stock" has no Ignition, so its cloud-init gets whatever the user data is.
+is_ignition() {
+  [ "$(cat "$dir/layers")" = "${LAYERS[node]}" ] &&
+    chroot "$IMAGE/debian-full" jq -e .ignition.version < "$drive/openstack/latest/user_data"
+} > /dev/null 2>&1
 
 stop() { # SECONDS to wait for a clean shutdown
   local pid deadline=$((SECONDS + $1))

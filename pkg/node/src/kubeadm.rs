@@ -64,6 +64,7 @@ pub(crate) fn files(config: &InstallConfig, pki: &Pki, node: &Node) -> Result<Ve
     if let Some(Start::Found { first, .. }) = node.start() {
         if *first {
             init["bootstrapTokens"] = json!([{ "token": node.join_token.expose(), "ttl": TOKEN_LIFETIME }]);
+            files.extend(spread_dns(config));
         }
         init["patches"] = json!({ "directory": "/etc/keelstack/patches" });
         files.push(File::config("patches/etcd+json.yaml", yaml::document(&initial_cluster(node))));
@@ -114,6 +115,16 @@ fn initial_cluster(node: &Node) -> Value {
     let urls = members.iter().map(|(name, ip)| format!("{name}=https://{}", SocketAddr::new(*ip, ETCD_PEER_PORT)));
     let flag = format!("--initial-cluster={}", join(urls, ","));
     json!([{ "op": "add", "path": "/spec/containers/0/command/-", "value": flag }])
+}
+
+/// kubeadm only prefers to keep the two CoreDNS pods apart, so both would land on the first node to be Ready.
+fn spread_dns(config: &InstallConfig) -> Option<File> {
+    let open_nodes: u32 = config.pools().filter(|pool| pool.taints.is_empty()).map(|pool| pool.replicas).sum();
+    let pods = json!({ "matchLabels": { "k8s-app": "kube-dns" } });
+    let apart = json!({ "labelSelector": pods, "topologyKey": "kubernetes.io/hostname" });
+    let affinity = json!({ "podAntiAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": [apart] } });
+    let patch = json!({ "spec": { "template": { "spec": { "affinity": affinity } } } });
+    (open_nodes > 1).then(|| File::config("patches/corednsdeployment+merge.yaml", yaml::document(&patch)))
 }
 
 fn registration(config: &InstallConfig, node: &Node) -> Value {
