@@ -162,6 +162,22 @@ fn a_given_name_beats_os_cloud_and_takes_none_of_its_variables() {
 }
 
 #[test]
+fn variables_fill_gaps_in_auth_and_override_the_rest() {
+    let files = [("work/clouds.yaml", &*format!("{PLAIN}    region_name: near")), ("s", "clouds: {a: {password: p}}")];
+    let variables = [("OS_CLIENT_SECURE_FILE", "~/s"), ("OS_USERNAME", "other"), ("OS_REGION_NAME", "far")];
+    let credentials = load(&files, &variables, None).unwrap();
+    assert_eq!((request(&credentials), credentials.region()), (request(&with("password: p").unwrap()), Some("far")));
+}
+
+#[test]
+fn os_cloud_name_names_the_variables_unless_a_file_has_that_name() {
+    let files = [("work/clouds.yaml", PLAIN)];
+    let openrc = |name| [("OS_AUTH_URL", "https://k.test"), ("OS_USERNAME", "me"), ("OS_CLOUD_NAME", name)];
+    assert_eq!(load(&files, &openrc("b"), Some("b")).unwrap().auth_url().as_str(), "https://k.test/v3");
+    assert!(load(&files, &openrc("a"), Some("a")).unwrap_err().to_string().contains("change OS_CLOUD_NAME"));
+}
+
+#[test]
 fn domains_fall_back_as_in_the_cli() {
     for (settings, user, project) in [
         ("", json!({"id": "default"}), json!({"id": "default"})),
