@@ -1,7 +1,7 @@
 //! What the workflows need of a platform. It adds assets to their graphs, and schedules nothing itself.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -44,6 +44,12 @@ pub struct Item {
 pub struct Endpoints {
     pub api: IpAddr,
     pub ingress: IpAddr,
+}
+
+impl Endpoints {
+    pub fn api_url(&self) -> String {
+        format!("https://{}", SocketAddr::new(self.api, 6443))
+    }
 }
 
 /// A node's place on the machine network.

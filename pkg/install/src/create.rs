@@ -13,6 +13,7 @@ use keelstack_config::{LoadBalancer, Problem, UserDataFormat};
 
 use self::fate::Roster;
 use crate::error::some_of;
+use crate::file_assets::unused_role_configs;
 use crate::finish::{self, Goal};
 use crate::workspace::METADATA;
 use crate::{Class, Error, Run, Workspace};
@@ -57,6 +58,7 @@ impl Plan {
             .unwrap_or(UserDataFormat::CloudInit);
         let roster = Roster::new(workspace, platform.as_ref(), &machines).await?;
         let mut warnings = site.warnings();
+        warnings.extend(unused_role_configs(workspace, format));
         if !machines.is_empty() {
             warnings.extend(settings::changed(workspace));
         }

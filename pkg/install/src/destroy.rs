@@ -1,6 +1,7 @@
 //! `destroy cluster`: find what is ours, delete it, and look again until nothing is left.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use futures::future::try_join_all;
 use keelstack_asset::{Access, Action, Change, Directory, Files, Mode, OnFailure, Versioned, Walk};
@@ -99,10 +100,11 @@ struct Region {
 
 impl Destruction {
     /// `platforms` has one for each region that the cluster may be in.
-    pub async fn new(target: Target, platforms: Vec<Arc<dyn Platform>>) -> Result<Self, Error> {
+    pub async fn new(target: Target, platforms: Vec<Arc<dyn Platform>>, timeout: Duration) -> Result<Self, Error> {
+        let deadline = Instant::now() + timeout;
         let search = |platform: Arc<dyn Platform>| async {
             target.check_account(platform.as_ref())?;
-            let holdings = platform.discover(&target.metadata.infra_id).await?;
+            let holdings = before(deadline, platform.discover(&target.metadata.infra_id)).await?;
             Ok::<_, Error>(Region { platform, holdings })
         };
         let regions = try_join_all(platforms.into_iter().map(search)).await?;
@@ -133,7 +135,7 @@ impl Destruction {
         let Self { target, regions } = self;
         let (mut changes, mut causes) = (Vec::new(), Vec::new());
         if let Some(Region { platform, .. }) = regions.first()
-            && let Err(cause) = run.in_time(target.revoke_key_tokens(platform.as_ref())).await
+            && let Err(cause) = before(run.deadline(), target.revoke_key_tokens(platform.as_ref())).await
         {
             causes.push(format!("the masters' token is not revoked: {cause:#}"));
         }
@@ -174,7 +176,7 @@ impl Region {
                 };
             }
             changes.extend(gone);
-            self.holdings = run.in_time(self.platform.discover(infra_id)).await?;
+            self.holdings = before(run.deadline(), self.platform.discover(infra_id)).await?;
         }
         Err(Error::new(Class::Other, format!("new resources of {infra_id} keep appearing")))
     }
@@ -190,6 +192,12 @@ pub async fn destroy_bootstrap(target: &Target, platform: &dyn Platform) -> Resu
         state.update(|state| state.key_tokens = None)?;
     }
     Ok(())
+}
+
+/// Holds work that is no asset to the deadline too.
+async fn before<T>(deadline: Instant, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let outcome = tokio::time::timeout_at(deadline.into(), work).await;
+    outcome.unwrap_or_else(|_| Err(anyhow::anyhow!("time ran out while waiting for the cloud")))
 }
 
 fn remains(report: &keelstack_asset::Report) -> Error {

@@ -13,6 +13,7 @@ pub enum Class {
     Infrastructure,
     Bootstrap,
     Install,
+    Interrupted,
 }
 
 #[derive(Debug)]
@@ -35,6 +36,10 @@ impl Error {
 
     /// Mistakes in the config keep their own class, wherever they were found.
     pub fn from_cause(class: Class, cause: anyhow::Error) -> Self {
+        let cause = match cause.downcast::<Self>() {
+            Ok(error) => return error,
+            Err(cause) => cause,
+        };
         cause.downcast::<Problems>().map_or_else(|cause| Self::new(class, format!("{cause:#}")), Self::from)
     }
 
@@ -79,6 +84,12 @@ impl From<Problems> for Error {
 
 impl From<DirectoryError> for Error {
     fn from(error: DirectoryError) -> Self {
+        Self::new(Class::Other, error.to_string())
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
         Self::new(Class::Other, error.to_string())
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use keelstack_asset::{Access, Change, Done, Graph, Mode, Output, Walk};
 use keelstack_cluster::parse_manifests;
-use keelstack_config::UserDataFormat;
+use keelstack_config::{Problem, UserDataFormat};
 use keelstack_node::Role;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -33,7 +33,17 @@ impl Manifests {
     }
 }
 
+/// Finds what is wrong with the user's manifests, or with the config once it is rendered. Writes nothing.
+pub async fn check_files(workspace: &Workspace, stage: Stage) -> Result<(), Error> {
+    walk_files(workspace, stage, Mode::Plan, Class::Config).await.map(drop)
+}
+
 pub async fn generate_files(workspace: &Workspace, stage: Stage) -> Result<Vec<Change>, Error> {
+    check_files(workspace, stage).await?;
+    walk_files(workspace, stage, Mode::Apply, Class::Other).await
+}
+
+async fn walk_files(workspace: &Workspace, stage: Stage, mode: Mode, class: Class) -> Result<Vec<Change>, Error> {
     let mut graph = Graph::default();
     let identity = add_identity(&mut graph, workspace);
     add_manifests(&mut graph, workspace, identity);
@@ -42,12 +52,8 @@ pub async fn generate_files(workspace: &Workspace, stage: Stage) -> Result<Vec<C
             add_role_config(&mut graph, workspace, identity, role, format);
         }
     }
-    let report = Walk::quiet(Mode::Apply).run(graph).await;
-    if report.failures.is_empty() {
-        Ok(report.changes)
-    } else {
-        Err(Error::from_failures(Class::Other, &report.failures))
-    }
+    let report = Walk::quiet(mode).run(graph).await;
+    if report.failures.is_empty() { Ok(report.changes) } else { Err(Error::from_failures(class, &report.failures)) }
 }
 
 pub(crate) fn add_identity(graph: &mut Graph, workspace: &Workspace) -> Done {
@@ -86,6 +92,18 @@ pub(crate) fn role_config_name(role: Role, format: UserDataFormat) -> &'static s
         (Role::Master, UserDataFormat::CloudInit) => "master.cloud-init.yaml",
         (Role::Worker, UserDataFormat::CloudInit) => "worker.cloud-init.yaml",
     }
+}
+
+/// Edits to the role configs of the other format would be lost without a word.
+pub(crate) fn unused_role_configs(workspace: &Workspace, format: UserDataFormat) -> Vec<Problem> {
+    let other = match format {
+        UserDataFormat::CloudInit => UserDataFormat::Ignition,
+        UserDataFormat::Ignition => UserDataFormat::CloudInit,
+    };
+    let names = [Role::Master, Role::Worker].map(|role| role_config_name(role, other)).into_iter();
+    let warning =
+        |name| Problem::new(name, format!("is not used, as the nodes boot with {format}; see userDataFormat"));
+    names.filter(|name| workspace.directory.path(name).exists()).map(warning).collect()
 }
 
 pub(crate) fn add_role_config(

@@ -18,7 +18,7 @@ use self::patience::{keep_trying, pause};
 use self::watch::Watch;
 use crate::file_assets::{add_identity, add_manifests};
 use crate::workspace::connect_api;
-use crate::{Class, Error, Run, Workspace};
+use crate::{Class, Error, KUBECONFIG, Run, Workspace};
 
 const SHORTEST_TOKEN_LIFE: Duration = Duration::from_hours(1);
 const COREDNS: &[&str] = &["apis", "apps", "v1", "namespaces", "kube-system", "deployments", "coredns"];
@@ -46,10 +46,9 @@ pub async fn wait_for(
     goal: Goal,
 ) -> Result<Vec<Change>, Error> {
     workspace.check_account(platform.as_ref())?;
-    let started = workspace.state.read(|state| state.endpoints.is_some());
-    let api = connect_api(&workspace.directory)?.filter(|_| started).ok_or_else(|| {
-        Error::new(Class::Other, format!("no cluster has been created from {}", workspace.directory.root().display()))
-            .hint("run `keelstack create cluster` first")
+    let api = connect_api(&workspace.directory)?.ok_or_else(|| {
+        Error::new(Class::Other, format!("there is no {}", workspace.directory.path(KUBECONFIG).display()))
+            .hint("`keelstack create cluster` writes it")
     })?;
     let slots = workspace.slots();
     let watch = Watch::new(&api, platform, workspace.infra_id(), &slots);
@@ -75,7 +74,8 @@ pub async fn wait_for(
         return Ok(report.changes);
     }
     let class = if masters.get().is_some() { Class::Install } else { Class::Bootstrap };
-    Err(Error::from_failures(class, &report.failures))
+    Err(Error::from_failures(class, &report.failures)
+        .hint("nothing was removed: `keelstack create cluster` goes on from here, and --timeout gives it longer"))
 }
 
 pub(crate) async fn renew_join_token(

@@ -30,12 +30,6 @@ impl Run {
         self.spans.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    /// Holds work that is no asset to the deadline too.
-    pub(crate) async fn in_time<T>(&self, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-        let outcome = tokio::time::timeout_at(self.deadline().into(), work).await;
-        outcome.unwrap_or_else(|_| Err(anyhow::anyhow!("time ran out while waiting for the cloud")))
-    }
-
     pub(crate) async fn walk(&self, graph: Graph, on_failure: OnFailure) -> Report {
         let observer = self.observer.clone();
         let report = Walk { mode: Mode::Apply, on_failure, deadline: Some(self.deadline()), observer }.run(graph).await;

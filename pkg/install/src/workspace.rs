@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::future::try_join_all;
 use keelstack_asset::{Directory, DirectoryError, Files, Versioned};
-use keelstack_cluster::{Account, Api, Platform, Slot};
+use keelstack_cluster::{Account, Api, Endpoints, Platform, Slot};
 use keelstack_config::{
     Distribution, InfraId, InstallConfig, MAX_FILE_BYTES, Metadata, Parsed, Problem, Problems, Rejected,
 };
@@ -48,6 +48,13 @@ pub fn read_config(directory: &Directory) -> Result<InstallConfig, Error> {
     config
 }
 
+/// Why a config without mistakes still cannot be installed.
+pub fn unsupported(config: &InstallConfig) -> Option<Problem> {
+    let message = "this keelstack installs only upstream Kubernetes, and the config asks for OpenShift \
+                   (a pullSecret does); set `distribution: kubernetes` if that is what you want";
+    (config.distribution == Distribution::OpenShift).then(|| Problem::new("distribution", message))
+}
+
 pub(crate) fn read_metadata(directory: &Directory, name: &str) -> Result<Option<Metadata>, Error> {
     let unreadable = |problem: Problem| {
         Error::new(Class::Other, problem.to_string())
@@ -83,10 +90,8 @@ pub(crate) fn connect_api(directory: &Directory) -> Result<Option<Api>, Error> {
 impl Workspace {
     /// Writes nothing. A caller that goes on to write must hold the directory's lock first.
     pub fn open(directory: &Directory, config: InstallConfig) -> Result<Self, Error> {
-        if config.distribution == Distribution::OpenShift {
-            let message = "this keelstack installs only upstream Kubernetes, and the config asks for OpenShift \
-                           (a pullSecret does); set `distribution: kubernetes` if that is what you want";
-            return Err(Problems(vec![Problem::new("distribution", message)]).into());
+        if let Some(problem) = unsupported(&config) {
+            return Err(Problems::from(problem).into());
         }
         let metadata = read_metadata(directory, METADATA)?;
         // Until something is created, a renamed cluster may as well get a matching infra ID.
@@ -119,6 +124,14 @@ impl Workspace {
     /// The region that the cluster is in, once it exists.
     pub fn region(&self) -> Option<String> {
         self.state.read(|state| state.pinned.as_ref()?.region.clone())
+    }
+
+    /// Fails until a run has made the cluster's addresses.
+    pub fn endpoints(&self) -> Result<Endpoints, Error> {
+        self.state.read(|state| state.endpoints.clone()).ok_or_else(|| {
+            Error::new(Class::Other, format!("no cluster has been created from {}", self.directory.root().display()))
+                .hint("run `keelstack create cluster` first")
+        })
     }
 
     pub fn slots(&self) -> Vec<Slot> {

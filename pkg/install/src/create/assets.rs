@@ -1,7 +1,6 @@
 //! The graph of `create cluster`: our file assets, and the platform's cloud assets between them.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,8 +17,6 @@ use crate::file_assets::{KUBECONFIG, add_identity, add_manifests, add_role_confi
 use crate::finish;
 use crate::state::Pinned;
 use crate::workspace::METADATA;
-
-const API_PORT: u16 = 6443;
 
 /// What every new node's user data is made from.
 struct Ingredients<'a> {
@@ -117,7 +114,7 @@ impl Blueprint {
     fn add_kubeconfig(&self, graph: &mut Graph, endpoints: &Output<Endpoints>) -> Output<Arc<[u8]>> {
         let workspace = self.workspace.clone();
         graph.add(KUBECONFIG, endpoints.clone(), |step, endpoints| async move {
-            let server = format!("https://{}", SocketAddr::new(endpoints.api, API_PORT));
+            let server = endpoints.api_url();
             let mut pki = workspace.state.read(|state| state.pki.clone());
             pki.renew_admin(jiff::Timestamp::now())?;
             let text = pki.kubeconfig(&workspace.config.name, &server);
@@ -153,7 +150,7 @@ impl Blueprint {
         graph.add("record of the key token", source, |step, source| async move {
             if !step.is_plan() {
                 state.update(|state| {
-                    state.key_tokens.get_or_insert_default().push(source.token.expose_secret().to_owned())
+                    state.key_tokens.get_or_insert_default().push(source.token.expose_secret().to_owned());
                 })?;
             }
             Ok(source)

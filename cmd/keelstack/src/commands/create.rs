@@ -1,0 +1,117 @@
+//! `create cluster` and `wait-for`.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use keelstack_asset::{Change, Directory};
+use keelstack_cluster::{Endpoints, Platform};
+use keelstack_install::{Class, Error, Goal, KUBECONFIG, Outcome, Plan, Workspace, wait_for};
+use serde_json::json;
+
+use super::{changes_anything, hold_workspace, print_plan, read_workspace, time_since};
+use crate::args::{CreateCluster, Format, Patience};
+use crate::interrupt::interruptible;
+use crate::progress::Progress;
+use crate::{cloud, log, terminal};
+
+const GO_ON: &str = "run the same command again to go on, or `keelstack destroy cluster` to remove what is there";
+
+/// Checks the config against the cloud, and works out what would change.
+pub(super) async fn plan(workspace: &Workspace) -> Result<(Plan, Arc<dyn Platform>), Error> {
+    let platform = cloud::of_workspace(workspace).await?;
+    let plan = Plan::new(workspace, &platform).await?;
+    for warning in &plan.warnings {
+        tracing::warn!("{warning}");
+    }
+    Ok((plan, platform))
+}
+
+pub(super) async fn cluster(directory: &Directory, options: &CreateCluster) -> Result<(), Error> {
+    if options.dry_run {
+        let workspace = read_workspace(directory)?;
+        let (plan, _) = interruptible(plan(&workspace)).await?;
+        return print_plan(&workspace.infra_id(), &plan.changes, options.output.format);
+    }
+    let began = Instant::now();
+    let (workspace, _lock) = hold_workspace(directory)?;
+    let (plan, platform) = interruptible(plan(&workspace)).await?;
+    if !options.yes {
+        confirm_losses(&plan.changes).await?;
+    }
+    let account = platform.account();
+    let region = account.region.map(|region| format!(", region {region}")).unwrap_or_default();
+    tracing::info!("Cluster {} on cloud {}{region}", workspace.infra_id(), account.cloud);
+
+    let progress = watching(&workspace, options.patience);
+    let Outcome { endpoints, changes } = progress.show(GO_ON, plan.apply(&progress.run, !options.no_wait)).await?;
+    if !changes_anything(&changes) {
+        tracing::info!("There was nothing to change");
+    }
+    if options.no_wait {
+        tracing::info!("The servers run. `keelstack wait-for install-complete` finishes the install");
+    } else {
+        tracing::info!("The cluster is ready");
+    }
+    summarize(&workspace, &endpoints, began)?;
+    if options.output.format == Format::Json {
+        terminal::print_json(&json!({
+            "infraID": workspace.infra_id(),
+            "api": endpoints.api_url(),
+            "ingress": endpoints.ingress,
+            "kubeconfig": kubeconfig(&workspace)?,
+            "seconds": began.elapsed().as_secs_f64(),
+            "changes": changes,
+        }))?;
+    }
+    Ok(())
+}
+
+pub(super) async fn wait(directory: &Directory, goal: Goal, patience: Patience) -> Result<(), Error> {
+    let began = Instant::now();
+    let (workspace, _lock) = hold_workspace(directory)?;
+    let endpoints = workspace.endpoints()?;
+    let platform = interruptible(cloud::of_workspace(&workspace)).await?;
+    let progress = watching(&workspace, patience);
+    progress
+        .show("run the same command again to go on waiting", wait_for(&workspace, &platform, &progress.run, goal))
+        .await?;
+    match goal {
+        Goal::Bootstrap => {
+            tracing::info!("The control plane is up. `keelstack wait-for install-complete` finishes the install");
+        }
+        Goal::Install => tracing::info!("The cluster is ready"),
+    }
+    summarize(&workspace, &endpoints, began)
+}
+
+fn watching(workspace: &Workspace, patience: Patience) -> Progress {
+    let workspace = workspace.clone();
+    Progress::new(patience.timeout, move || log::conceal(workspace.secrets()))
+}
+
+async fn confirm_losses(changes: &[Change]) -> Result<(), Error> {
+    let losses: Vec<_> = changes.iter().filter(|change| change.destructive).collect();
+    if losses.is_empty() {
+        return Ok(());
+    }
+    for change in losses {
+        tracing::warn!("this would {} {change}", change.action.verb());
+    }
+    if terminal::confirm("What is stored on them will be lost. Go on?").await? {
+        return Ok(());
+    }
+    Err(Error::new(Class::Other, "deleting a server needs confirmation, so nothing was changed")
+        .hint("run it again with --yes; --dry-run shows all that would change"))
+}
+
+fn kubeconfig(workspace: &Workspace) -> Result<String, Error> {
+    Ok(std::path::absolute(workspace.directory.path(KUBECONFIG))?.display().to_string())
+}
+
+fn summarize(workspace: &Workspace, endpoints: &Endpoints, began: Instant) -> Result<(), Error> {
+    tracing::info!("  Kubeconfig: {}", kubeconfig(workspace)?);
+    tracing::info!("  API:        {}", endpoints.api_url());
+    tracing::info!("  Ingress:    {}", endpoints.ingress);
+    tracing::info!("  Time taken: {}", time_since(began));
+    Ok(())
+}
