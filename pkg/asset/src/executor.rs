@@ -28,11 +28,26 @@ pub enum OnFailure {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Event<'a> {
-    WalkStarted { assets: usize },
-    Started { asset: &'a str },
-    Waiting { asset: &'a str, reason: &'a str },
+    WalkStarted {
+        assets: usize,
+    },
+    Started {
+        asset: &'a str,
+    },
+    Waiting {
+        asset: &'a str,
+        reason: &'a str,
+    },
+    /// Bytes so far, of a download or an upload.
+    Transferred {
+        asset: &'a str,
+        done: u64,
+        total: Option<u64>,
+    },
     Changed(&'a Change),
-    Finished { asset: &'a str },
+    Finished {
+        asset: &'a str,
+    },
     WalkEnded,
 }
 
@@ -109,6 +124,10 @@ impl Step {
             (self.walk.observer)(Event::Waiting { asset: &self.asset, reason: &reason });
             self.journal().waiting = Some(reason);
         }
+    }
+
+    pub fn transferred(&self, done: u64, total: Option<u64>) {
+        (self.walk.observer)(Event::Transferred { asset: &self.asset, done, total });
     }
 
     fn journal(&self) -> MutexGuard<'_, Journal> {

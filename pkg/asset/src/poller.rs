@@ -29,7 +29,12 @@ impl<T> Poller<T> {
     where
         F: Future<Output = anyhow::Result<T>> + Send + 'static,
     {
-        Arc::new(Self { fetch: Box::new(move || Box::pin(fetch())), created: Instant::now(), longest_pause, last: Mutex::new(None) })
+        Arc::new(Self {
+            fetch: Box::new(move || Box::pin(fetch())),
+            created: Instant::now(),
+            longest_pause,
+            last: Mutex::new(None),
+        })
     }
 
     /// Polls until `check` gives a value or an error. It sees only rounds that began after this call.

@@ -102,6 +102,12 @@ pub trait Platform: Send + Sync {
 
     async fn console(&self, machine: &Machine) -> anyhow::Result<String>;
 
+    /// Gives the machine a temporary address from outside, open to SSH.
+    async fn open_door(&self, infra_id: &InfraId, machine: &Machine) -> anyhow::Result<IpAddr>;
+
+    /// Removes all such addresses and rules, also those of a run that was killed.
+    async fn close_doors(&self, infra_id: &InfraId) -> anyhow::Result<()>;
+
     /// Ends a token that was issued for the masters' keys.
     async fn revoke(&self, token: &SecretString) -> anyhow::Result<()>;
 
