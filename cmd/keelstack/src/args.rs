@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::{Parser, Subcommand, ValueEnum, ValueHint};
 use jiff::SignedDuration;
+use keelstack_cluster::Host;
 use keelstack_config::InfraId;
 
 pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "\ncommit ", env!("KEELSTACK_COMMIT"));
@@ -73,6 +74,18 @@ pub enum Command {
     /// Remove a cluster, or what only its first boot needed
     #[command(subcommand, after_help = examples!("keelstack destroy cluster --dir demo"))]
     Destroy(Destroy),
+    /// Collect a cluster's logs
+    #[command(subcommand, after_help = examples!("keelstack gather bootstrap --dir demo"))]
+    Gather(Gather),
+    /// Say what went wrong, from a log bundle
+    ///
+    /// Gives the first cause, its evidence and what to do, or else how far each node got. Needs no cloud.
+    #[command(after_help = examples!("keelstack analyze --dir demo", "keelstack analyze --file bundle.tar.gz"))]
+    Analyze {
+        /// The bundle, looked for in the directory first [default: the newest one there]
+        #[arg(long, value_name = "BUNDLE", value_hint = ValueHint::FilePath)]
+        file: Option<PathBuf>,
+    },
     /// Describe a field of install-config.yaml
     #[command(after_help = examples!(
         "keelstack explain platform.openstack.apiFloatingIP",
@@ -221,6 +234,40 @@ pub struct DestroyCluster {
     pub patience: Patience,
     #[command(flatten)]
     pub output: Output,
+}
+
+#[derive(Subcommand)]
+pub enum Gather {
+    /// Write a log bundle into the directory, and analyze it
+    ///
+    /// The bundle has what the cloud, the Kubernetes API and, over SSH, the nodes know, with secrets taken out. It
+    /// can be made while `create cluster` is still waiting.
+    #[command(after_help = examples!(
+        "keelstack gather bootstrap --dir demo",
+        "keelstack gather bootstrap --dir demo --key ~/.ssh/demo --yes"
+    ))]
+    Bootstrap(GatherBootstrap),
+}
+
+#[derive(clap::Args)]
+pub struct GatherBootstrap {
+    /// A bootstrap machine to collect from, and to reach the nodes through
+    #[arg(long, value_name = "HOST")]
+    pub bootstrap: Option<Host>,
+    /// A master's address, beside those that the cloud lists; may be repeated
+    #[arg(long, value_name = "HOST")]
+    pub master: Vec<Host>,
+    /// A private SSH key; may be repeated [default: those of ssh and its agent]
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub key: Vec<PathBuf>,
+    /// If no node can be reached, add a temporary floating IP and SSH rule without asking
+    #[arg(long, short)]
+    pub yes: bool,
+    /// Only write the bundle
+    #[arg(long, alias = "skipAnalysis")]
+    pub skip_analysis: bool,
+    #[command(flatten)]
+    pub cluster: WhichCluster,
 }
 
 #[derive(Subcommand)]

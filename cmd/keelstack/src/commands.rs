@@ -2,6 +2,7 @@
 
 mod create;
 mod destroy;
+mod diagnose;
 mod files;
 mod graph;
 mod list;
@@ -15,7 +16,7 @@ use keelstack_asset::{Action, Change, Directory, Lock};
 use keelstack_config::{InfraId, UserDataFormat};
 use keelstack_install::{Class, Error, Goal, Stage, Target, Workspace, read_config};
 
-use crate::args::{Args, Command, Create, Destroy, Format, List, VERSION, WaitFor};
+use crate::args::{Args, Command, Create, Destroy, Format, Gather, List, VERSION, WaitFor};
 use crate::interrupt::interruptible;
 use crate::terminal::{print, print_json, table};
 use crate::{log, survey};
@@ -42,6 +43,8 @@ pub async fn run(command: Command, directory: &Directory) -> Result<(), Error> {
         Command::List(List::Downloads(output)) => list::downloads(directory, output.format),
         Command::Destroy(Destroy::Cluster(options)) => destroy::cluster(directory, options).await,
         Command::Destroy(Destroy::Bootstrap(cluster)) => interruptible(destroy::bootstrap(directory, cluster)).await,
+        Command::Gather(Gather::Bootstrap(options)) => diagnose::gather(directory, options).await,
+        Command::Analyze { file } => diagnose::analyze(directory, file).await,
         Command::Explain { schema: true, .. } => print_json(&keelstack_config::json_schema()),
         Command::Explain { field, .. } => {
             let help = keelstack_config::explain(&field.unwrap_or_default());

@@ -7,6 +7,7 @@ mod image;
 mod machine;
 mod nodes;
 mod platform;
+mod ssh;
 
 pub use api::{Api, ApiError};
 pub use apply::parse_manifests;
@@ -16,3 +17,4 @@ pub use nodes::KubeNode;
 pub use platform::{
     Account, Builder, ClusterSummary, Endpoints, Holdings, Interface, Item, Network, Platform, Replacement, Site,
 };
+pub use ssh::{Host, Link, Session, Ssh};

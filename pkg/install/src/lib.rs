@@ -1,20 +1,26 @@
 //! The workflows, written once for all platforms.
 
+mod analyze;
 mod create;
 mod destroy;
 mod error;
 mod file_assets;
 mod finish;
+mod gather;
 mod run;
 mod state;
 mod status;
+mod timeline;
 mod workspace;
 
+pub use analyze::{Analysis, analyze, newest_bundle};
 pub use create::{Outcome, Plan};
 pub use destroy::{Destruction, Target, destroy_bootstrap};
 pub use error::{Class, Error};
 pub use file_assets::{KUBECONFIG, Stage, check_files, generate_files};
 pub use finish::{Goal, wait_for};
+pub use gather::{Bundle, GatherOptions, Gathering};
 pub use run::Run;
 pub use status::{Status, status};
+pub use timeline::{TIMELINE, Timeline};
 pub use workspace::{CONFIG, Workspace, read_config, unsupported};

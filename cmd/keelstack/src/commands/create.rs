@@ -8,9 +8,9 @@ use keelstack_cluster::{Endpoints, Platform};
 use keelstack_install::{Class, Error, Goal, KUBECONFIG, Outcome, Plan, Workspace, wait_for};
 use serde_json::json;
 
-use super::{changes_anything, hold_workspace, print_plan, read_workspace, time_since};
+use super::{changes_anything, diagnose, hold_workspace, print_plan, read_workspace, time_since};
 use crate::args::{CreateCluster, Format, Patience};
-use crate::interrupt::interruptible;
+use crate::interrupt::{interruptible, resumable};
 use crate::progress::Progress;
 use crate::{cloud, log, terminal};
 
@@ -34,7 +34,7 @@ pub(super) async fn cluster(directory: &Directory, options: &CreateCluster) -> R
     }
     let began = Instant::now();
     let (workspace, _lock) = hold_workspace(directory)?;
-    let (plan, platform) = interruptible(plan(&workspace)).await?;
+    let (plan, platform) = resumable(GO_ON, plan(&workspace)).await?;
     if !options.yes {
         confirm_losses(&plan.changes).await?;
     }
@@ -43,8 +43,14 @@ pub(super) async fn cluster(directory: &Directory, options: &CreateCluster) -> R
     tracing::info!("Cluster {} on cloud {}{region}", workspace.infra_id(), account.cloud);
 
     let progress = watching(&workspace, options.patience);
-    let Outcome { endpoints, changes } = progress.show(GO_ON, plan.apply(&progress.run, !options.no_wait)).await?;
-    if !changes_anything(&changes) {
+    let applied = progress.show(GO_ON, plan.apply(&progress.run, !options.no_wait)).await;
+    let Outcome { endpoints, changes } = match applied {
+        Ok(outcome) => outcome,
+        Err(error) => return Err(diagnose::explain(&workspace, platform.as_ref(), &progress.run, error).await),
+    };
+    if changes_anything(&changes) {
+        diagnose::timeline(&workspace, &progress.run);
+    } else {
         tracing::info!("There was nothing to change");
     }
     if options.no_wait {
@@ -72,9 +78,14 @@ pub(super) async fn wait(directory: &Directory, goal: Goal, patience: Patience) 
     let endpoints = workspace.endpoints()?;
     let platform = interruptible(cloud::of_workspace(&workspace)).await?;
     let progress = watching(&workspace, patience);
-    progress
-        .show("run the same command again to go on waiting", wait_for(&workspace, &platform, &progress.run, goal))
-        .await?;
+    let waiting = wait_for(&workspace, &platform, &progress.run, goal);
+    match progress.show("run the same command again to go on waiting", waiting).await {
+        Ok(changes) if goal == Goal::Install && changes_anything(&changes) => {
+            diagnose::timeline(&workspace, &progress.run);
+        }
+        Ok(_) => {}
+        Err(error) => return Err(diagnose::explain(&workspace, platform.as_ref(), &progress.run, error).await),
+    }
     match goal {
         Goal::Bootstrap => {
             tracing::info!("The control plane is up. `keelstack wait-for install-complete` finishes the install");

@@ -140,6 +140,9 @@ impl Lookout {
             if let Some((step, cause)) = console::certain_failure(&text) {
                 bail!("{} failed at step {step}, its console says: {cause}", machine.name);
             }
+            if let Some(cause) = crate::analyze::certain_boot_failure(&machine.name, &text) {
+                bail!(cause);
+            }
             let last_report = console::last_report(&text);
             let sighting = Sighting { has_keys: console::has_keys(&text), last_report, read: Some(Instant::now()) };
             self.sightings.insert(machine.name.clone(), sighting);

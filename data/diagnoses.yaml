@@ -1,0 +1,155 @@
+# What `keelstack analyze` knows, in the order in which an install meets it: the first entry that fits is the cause.
+# An entry fits if each of its `signs` is found and none of `unless`. In `cause`, {nodes} are those of the first sign.
+#
+# A sign is a regular expression that `matches` a line `in` one of:
+#   servers, nodes, pods   cloud/servers.txt, resources/nodes.txt, resources/pods.txt
+#   missing                missing.txt
+#   probes                 a node's probes.txt
+#   report                 the newest line of a node's set-up, from its console or else from its journal
+#   boot                   the console of a running server that has neither reported nor joined; "(empty)" if it is
+# With `masters`, only those count. With `shared`, two nodes must have the same text in its first group.
+# A `certain` entry has one sign, in `boot`, and ends the waiting of `create cluster` as soon as a console shows it.
+
+- id: no-valid-host
+  cause: the cloud found no host for {nodes}
+  advice: >-
+    No hypervisor in the zone has room for the flavor, or an anti-affinity policy needs more hosts than there are.
+    Choose another type, other zones or serverGroupPolicy soft-anti-affinity, or ask the cloud's operator. Then run
+    `keelstack create cluster` again, which replaces the failed servers.
+  signs:
+    - {in: [servers], matches: '^\S+  broken .*No valid host'}
+
+- id: server-error
+  cause: the cloud reports a fault in {nodes}
+  advice: >-
+    Run `keelstack create cluster` again, which replaces the failed servers. If the fault comes back, show it to the
+    cloud's operator.
+  signs:
+    - {in: [servers], matches: '^\S+  broken '}
+
+- id: server-stopped
+  cause: the cloud is not running {nodes}
+  advice: Start each such server, or delete it and run `keelstack create cluster` to replace it.
+  signs:
+    - {in: [servers], matches: '^\S+  stopped '}
+
+- id: ignition-for-cloud-init
+  cause: the user data of {nodes} is in the wrong format; the image runs cloud-init, and got Ignition
+  advice: 'Run `keelstack destroy cluster`, set `userDataFormat: cloud-init`, and create the cluster again.'
+  certain: true
+  signs:
+    - {in: [boot], matches: 'Unhandled non-multipart \(text/x-not-multipart\) userdata: \W*b?\W*\{'}
+
+- id: cloud-init-for-ignition
+  cause: the user data of {nodes} is in the wrong format; the image runs Ignition, and got cloud-config
+  advice: 'Run `keelstack destroy cluster`, set `userDataFormat: ignition`, and create the cluster again.'
+  certain: true
+  signs:
+    - {in: [boot], matches: 'line 1 col \d+: invalid character ''(#|\\x1f)'''}
+
+- id: ignition-failed
+  cause: Ignition failed on {nodes}, so the system did not start
+  advice: >-
+    The console says which part of the config it could not apply. Correct master.ign or worker.ign, delete the
+    servers, and run `keelstack create cluster` again.
+  certain: true
+  signs:
+    - {in: [boot], matches: 'Ignition (has )?failed'}
+
+- id: never-booted
+  cause: the image has not booted on {nodes}
+  advice: >-
+    A server that is over a minute old has normally written to its console. Check that clusterOSImage is a bootable
+    cloud image for this architecture, with the right disk_format and hw_firmware_type. With another image, run
+    `keelstack destroy cluster` and create the cluster again.
+  signs:
+    - {in: [boot], matches: '^\(empty\)$|No bootable (device|option)|Kernel panic - not syncing'}
+
+- id: key-object-unreachable
+  cause: the image service, which holds the masters' keys, is out of reach of {nodes}
+  advice: >-
+    Masters fetch their keys from Glance's address in the catalog. The machine network needs a route to it, DNS that
+    knows its name (externalDNS), and trust in its certificate (cacert in clouds.yaml). Put that right and run
+    `keelstack create cluster` again.
+  signs:
+    - {in: [report], matches: 'retrying keys: the key object is unreachable'}
+
+- id: key-token-refused
+  cause: the image service refused to give {nodes} the masters' keys
+  advice: >-
+    The token has expired, or it was revoked when a run of keelstack failed before the server had booted. Run
+    `keelstack create cluster` again, which replaces these masters and gives them a new token.
+  signs:
+    - {in: [report], matches: 'failed keys: the key token was refused'}
+
+- id: bad-checksum
+  cause: a file that {nodes} downloaded does not match its checksum
+  advice: >-
+    Nothing of it was installed. Copy the file and its checksum to kubernetes.mirror anew, or find out what changes
+    it on the way. Then reboot the servers, and run `keelstack create cluster` again.
+  signs:
+    - {in: [report], matches: 'failed download: bad checksum of '}
+
+- id: mirror-down
+  cause: the mirror or download site is down, incomplete or out of reach of {nodes}
+  advice: >-
+    Check the address in the evidence, kubernetes.mirror, proxy, and the machine network's route and DNS. The nodes
+    keep trying: once it answers, run `keelstack create cluster` again. A changed setting reaches only new servers.
+  signs:
+    - {in: [report], matches: 'retrying \S+: (cannot download |cannot reach the package mirror|cannot install )'}
+
+- id: image-pull
+  cause: a container image cannot be pulled on {nodes}
+  advice: >-
+    Check that the registry in the evidence has this image and that the nodes can reach it and log in. See
+    kubernetes.imageRepository, kubernetes.images, imageDigestSources, pullSecret and proxy. The nodes keep trying:
+    once the image is there, run `keelstack create cluster` again.
+  signs:
+    - {in: [report, pods], matches: 'retrying images: cannot pull image | (ErrImagePull|ImagePullBackOff|InvalidImageName): '}
+
+- id: etcd-blocked
+  cause: etcd's ports are blocked between the masters
+  advice: >-
+    Masters must reach each other on TCP 2379 and 2380. Run `keelstack create cluster` again, which restores the
+    rules of its security groups. If that does not help, look for a firewall in the image or in the network.
+  signs:
+    - {in: [report], matches: 'retrying \S+: etcd peers are unreachable on port '}
+  unless: # a peer has not got as far as starting etcd
+    - {in: [report], masters: true, matches: 'keelstack: (keys fetched|\w+ (trust|keys|host|packages|download|runtime|images|services|control-plane)\b)'}
+    - {in: [report], matches: 'etcd does not start'}
+
+- id: vrrp-blocked
+  cause: VRRP is blocked, so {nodes} each hold the same virtual IP
+  advice: >-
+    keepalived must hear its peers on IP protocol 112, sent to 224.0.0.18. Run `keelstack create cluster` again,
+    which restores the rules of its security groups. On a network that drops multicast, make the cluster with
+    loadBalancer.type Octavia or UserManaged.
+  signs:
+    - {in: [probes], matches: 'this node holds the VIP (\S+)', shared: true}
+
+- id: api-unreachable
+  cause: the Kubernetes API works inside the cluster, but cannot be reached from where keelstack runs
+  advice: >-
+    This machine must reach that address on TCP 6443. Check apiFloatingIP (or your route to the machine network),
+    firewalls on the way, and HTTPS_PROXY. `keelstack create cluster` restores its own floating IP and rules.
+  signs:
+    - {in: [missing], matches: 'the Kubernetes API at \S+ does not answer'}
+    - {in: [probes, report], matches: 'the cluster''s API at \S+ is ready|keelstack: (done|\w+ (cluster|register|dns)\b)'}
+  unless:
+    - {in: [probes], matches: 'the cluster''s API at \S+ is not ready'}
+
+- id: join-token-expired
+  cause: the join token of {nodes} has expired
+  advice: Run `keelstack create cluster` again, which renews the token. The nodes keep trying, and then join.
+  signs:
+    - {in: [report], matches: 'retrying \S+: join token \S+ is invalid or has expired'}
+  unless: # the first master has yet to make the token
+    - {in: [report], matches: 'keelstack: \w+ cluster\b'}
+
+- id: no-pod-network
+  cause: no pod network is installed on {nodes}
+  advice: >-
+    With the networkType Calico, Cilium or Flannel, keelstack only opens the ports. Put that network's manifests in
+    manifests/ and run `keelstack create cluster` again. If they are there, see resources/pods.txt for its pods.
+  signs:
+    - {in: [report], matches: 'retrying dns: no pod network is installed'}

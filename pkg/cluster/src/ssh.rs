@@ -1,0 +1,214 @@
+//! Running scripts on nodes with the system's `ssh`, so that the user's agent and configuration apply.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, ensure};
+use keelstack_node::LOGIN_USER;
+use tempfile::TempDir;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{Child, ChildStdout, Command};
+use tokio::time::timeout;
+
+/// Nothing can vouch for a new node's host key. In return, the node gets no agent, no forwarded port and no secret.
+const OPTIONS: [&str; 14] = [
+    "BatchMode=yes",
+    "ClearAllForwardings=yes",
+    "Compression=yes",
+    "ConnectTimeout=5",
+    "ConnectionAttempts=1",
+    "ControlPersist=no",
+    "ForwardAgent=no",
+    "ForwardX11=no",
+    "LogLevel=ERROR",
+    "RemoteCommand=none",
+    "RequestTTY=no",
+    "ServerAliveInterval=3",
+    "StrictHostKeyChecking=no",
+    "UserKnownHostsFile=/dev/null",
+];
+/// `ssh` hands this to a shell, so the socket's path comes from the environment and needs no quoting.
+const THROUGH_LINK: &str =
+    r#"ProxyCommand=ssh -F /dev/null -o ProxyCommand=false -S "$KEELSTACK_LINK" -W '[%h]:%p' link"#;
+const GREETING: &str = "keelstack-host ";
+/// For a host that keeps its connection alive and says nothing.
+const LONGEST_SILENCE: Duration = Duration::from_secs(30);
+
+/// A name or an address, with or without `user@`. It can pass neither for an option nor for a path.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Host(String);
+
+impl Host {
+    pub fn name(&self) -> &str {
+        self.0.split_once('@').map_or(&self.0, |(_, name)| name)
+    }
+
+    fn destination(&self) -> String {
+        if self.0.contains('@') { self.0.clone() } else { format!("{LOGIN_USER}@{}", self.0) }
+    }
+}
+
+impl FromStr for Host {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let is_word = |word: &str| {
+            word.starts_with(|c: char| c.is_ascii_alphanumeric() || c == ':')
+                && word.chars().all(|c| c.is_ascii_alphanumeric() || "-._:".contains(c))
+        };
+        if text.len() <= 255 && text.splitn(2, '@').all(is_word) {
+            Ok(Self(text.to_owned()))
+        } else {
+            Err("it is not a host name or an address")
+        }
+    }
+}
+
+impl From<IpAddr> for Host {
+    fn from(address: IpAddr) -> Self {
+        Self(address.to_string())
+    }
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+#[derive(Clone)]
+pub struct Ssh {
+    keys: Arc<[PathBuf]>,
+}
+
+impl Ssh {
+    /// With no keys, `ssh` uses its agent and its default files.
+    pub fn new(keys: &[PathBuf]) -> anyhow::Result<Self> {
+        for key in keys {
+            File::open(key).map_err(|cause| anyhow!("cannot read the SSH key {}: {cause}", key.display()))?;
+        }
+        Ok(Self { keys: keys.into() })
+    }
+
+    pub async fn link(&self, host: &Host) -> anyhow::Result<Link> {
+        let folder = tempfile::tempdir().context("cannot make a folder for ssh's socket")?;
+        let mut command = self.command();
+        command.arg("-M").arg("-S").arg(folder.path().join("link"));
+        // `cat` ends with its input, and so with this process, however that ends.
+        let mut keeper = Session::start(command, host, &format!("echo {GREETING}`uname -n`; exec cat"))?;
+        let greeting = async {
+            let mut lines = BufReader::new((&mut keeper.output).take(1 << 16)).lines();
+            loop {
+                if let Some(name) = lines.next_line().await.ok()??.strip_prefix(GREETING) {
+                    return Some(name.split('.').next()?.to_owned());
+                }
+            }
+        };
+        match timeout(LONGEST_SILENCE, greeting).await.ok().flatten() {
+            Some(hostname) => Ok(Link { ssh: self.clone(), host: host.clone(), hostname, _keeper: keeper, folder }),
+            None => Err(keeper.failure()),
+        }
+    }
+
+    fn command(&self) -> Command {
+        let mut command = Command::new("ssh");
+        command.args(OPTIONS.iter().flat_map(|option| ["-o", option]));
+        for key in self.keys.iter() {
+            command.args(["-o", "IdentitiesOnly=yes", "-i"]).arg(key);
+        }
+        command
+    }
+}
+
+/// One open connection, which other sessions share. It stays with its machine even if the address moves on.
+pub struct Link {
+    ssh: Ssh,
+    pub host: Host,
+    /// What the machine calls itself, without a domain.
+    pub hostname: String,
+    _keeper: Session,
+    folder: TempDir,
+}
+
+impl Link {
+    /// Starts a bash script as root: on the linked machine, or on one `beyond` it.
+    pub async fn run(&self, beyond: Option<&Host>, script: &str) -> anyhow::Result<Session> {
+        let (mut command, socket) = (self.ssh.command(), self.folder.path().join("link"));
+        command.args(["-o", "ControlMaster=no"]);
+        match beyond {
+            Some(_) => command.args(["-S", "none", "-o", THROUGH_LINK]).env("KEELSTACK_LINK", socket),
+            None => command.arg("-S").arg(socket),
+        };
+        let mut session = Session::start(command, beyond.unwrap_or(&self.host), "sudo -n bash -s")?;
+        let mut input = session.child.stdin.take().expect("stdin is piped");
+        match input.write_all(script.as_bytes()).await {
+            Ok(()) => Ok(session),
+            Err(_) => Err(session.failure()),
+        }
+    }
+}
+
+/// A remote command under way. Dropping it ends it.
+pub struct Session {
+    child: Child,
+    output: ChildStdout,
+    /// A file, since a proxy command that outlives `ssh` would hold a pipe open.
+    errors: File,
+}
+
+impl Session {
+    fn start(mut command: Command, host: &Host, remote: &str) -> anyhow::Result<Self> {
+        let errors = tempfile::tempfile().context("cannot make a file for ssh's messages")?;
+        command.args(["--", &host.destination(), remote]).kill_on_drop(true);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors.try_clone()?);
+        let mut child = command.spawn().context("cannot run ssh")?;
+        Ok(Self { output: child.stdout.take().expect("stdout is piped"), child, errors })
+    }
+
+    /// The next part of the output. It is empty once the command has ended well.
+    pub async fn read<'a>(&mut self, buffer: &'a mut [u8]) -> anyhow::Result<&'a [u8]> {
+        let next = async {
+            let length = self.output.read(buffer).await?;
+            std::io::Result::Ok((length, length > 0 || self.child.wait().await?.success()))
+        };
+        let next = timeout(LONGEST_SILENCE, next).await;
+        let (length, is_well) = next.map_err(|_| anyhow!("it said nothing for {} s", LONGEST_SILENCE.as_secs()))??;
+        ensure!(is_well, self.failure());
+        Ok(&buffer[..length])
+    }
+
+    fn failure(&mut self) -> anyhow::Error {
+        let mut bytes = Vec::new();
+        let _ = self.errors.rewind().and_then(|()| (&self.errors).take(4096).read_to_end(&mut bytes));
+        anyhow!(reason(&String::from_utf8_lossy(&bytes)))
+    }
+}
+
+/// What `ssh` said, on one line and without what it says about any failure.
+fn reason(errors: &str) -> String {
+    let is_noise = |line: &str| ["UNKNOWN port", "kex_exchange_identification", "@@@"].iter().any(|n| line.contains(n));
+    let lines: Vec<_> = errors.lines().map(str::trim).filter(|line| !line.is_empty() && !is_noise(line)).collect();
+    if lines.is_empty() { "ssh got no answer".to_owned() } else { lines.join("; ").replace(char::is_control, "") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_host_is_never_an_option_a_path_or_a_command() {
+        for bad in ["", "-oProxyCommand=x", "a b", "../x", "..", "a;b", "$(x)", "a@-b", "@a", "a@", "a@b@c", "a\n"] {
+            assert!(bad.parse::<Host>().is_err(), "{bad}");
+        }
+        let destination = |text: &str| text.parse::<Host>().unwrap().destination();
+        assert_eq!(destination("fd00::5"), format!("{LOGIN_USER}@fd00::5"));
+        assert_eq!(destination("me@node-1.example.com"), "me@node-1.example.com");
+    }
+}

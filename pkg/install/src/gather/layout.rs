@@ -1,0 +1,53 @@
+//! Where things are in a bundle. The names are `openshift-install`'s, where it has one.
+
+pub(crate) const PREFIX: &str = "log-bundle-";
+pub(crate) const SUFFIX: &str = ".tar.gz";
+
+pub(crate) const MISSING: &str = "missing.txt";
+
+// Tables with one row per line, and a node's name in the first column.
+pub(crate) const SERVERS: &str = "cloud/servers.txt";
+pub(crate) const NODES: &str = "resources/nodes.txt";
+pub(crate) const PODS: &str = "resources/pods.txt";
+
+pub(crate) const BOOTSTRAP: &str = "bootstrap";
+// These two have a folder for each node's address.
+pub(crate) const MASTERS: &str = "control-plane";
+pub(crate) const WORKERS: &str = "workers";
+
+// In a node's folder.
+pub(crate) const PROBES: &str = "probes.txt";
+pub(crate) const SETUP_JOURNAL: &str = "journals/keelstack-setup.log";
+
+pub(crate) fn console(node: &str) -> String {
+    format!("serial/{}-serial.log", file_name(node))
+}
+
+pub(crate) fn node_of_console(path: &str) -> Option<&str> {
+    path.strip_prefix("serial/")?.strip_suffix("-serial.log")
+}
+
+/// A file in a node's folder, as that folder's name and the rest.
+pub(crate) fn in_node_folder(path: &str) -> Option<(&str, &str)> {
+    match path.split_once('/')? {
+        (MASTERS | WORKERS, rest) => rest.split_once('/'),
+        (BOOTSTRAP, rest) => Some((BOOTSTRAP, rest)),
+        _ => None,
+    }
+}
+
+/// Others' text as one word that leads nowhere else in a path.
+pub(crate) fn file_name(text: &str) -> String {
+    let safe = |c: char| if c.is_ascii_alphanumeric() || "-._:@".contains(c) { c } else { '_' };
+    match text {
+        "" | "." | ".." => "_".to_owned(),
+        _ => text.chars().take(250).map(safe).collect(),
+    }
+}
+
+/// One row of a table. Only the last cell may have spaces.
+pub(crate) fn row(cells: &[&str], last: &str) -> String {
+    let cells: Vec<_> =
+        cells.iter().map(|cell| if cell.is_empty() { "-".into() } else { cell.replace(' ', "_") }).collect();
+    format!("{}  {last}", cells.join("  ")).replace(char::is_control, " ").trim_end().to_owned() + "\n"
+}
