@@ -7,8 +7,8 @@ tested: 1.34.3
 # patch asks for; they only feed the mirror list, as nodes ask kubeadm itself.
 kubernetes:
   - { version: 1.36.4, pause: "3.10.2", etcd: 3.6.8-0, coredns: v1.14.2 }
-  - { version: 1.35.7, pause: "3.10.1", etcd: 3.6.6-0, coredns: v1.13.1 }
-  - { version: 1.34.10, pause: "3.10.1", etcd: 3.6.5-0, coredns: v1.12.1 }
+  - { version: 1.35.8, pause: "3.10.1", etcd: 3.6.6-0, coredns: v1.13.1 }
+  - { version: 1.34.11, pause: "3.10.1", etcd: 3.6.5-0, coredns: v1.12.1 }
 
 # `{version}` is the component's own, or else the version of Kubernetes. `{arch}` is amd64, arm64 and so on.
 downloads:
@@ -26,7 +26,7 @@ downloads:
     url: https://github.com/containerd/containerd/releases/download/v{version}/containerd-static-{version}-linux-{arch}.tar.gz
     checksum: containerd-static-{version}-linux-{arch}.tar.gz.sha256sum
   runc:
-    version: 1.4.1
+    version: 1.4.3
     url: https://github.com/opencontainers/runc/releases/download/v{version}/runc.{arch}
     checksum: runc.sha256sum
   cni:
