@@ -31,7 +31,7 @@ async fn connect(name: Option<&str>, regions: &[String]) -> anyhow::Result<Vec<A
 }
 
 fn platform(cloud: Cloud) -> Arc<dyn Platform> {
-    unimplemented!("the OpenStack platform for {cloud:?}")
+    Arc::new(keelstack_openstack::OpenStack::new(cloud))
 }
 
 pub async fn named(name: Option<&str>) -> Result<Arc<dyn Platform>, Error> {

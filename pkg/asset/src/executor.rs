@@ -110,9 +110,9 @@ impl Step {
     pub async fn perform<T>(
         &self,
         change: Change,
-        make: impl Future<Output = anyhow::Result<T>>,
+        work: impl Future<Output = anyhow::Result<T>>,
     ) -> anyhow::Result<Option<T>> {
-        let made = if self.is_plan() { None } else { Some(make.await?) };
+        let made = if self.is_plan() { None } else { Some(work.await?) };
         self.record(change);
         Ok(made)
     }

@@ -29,6 +29,7 @@ struct Session {
     region: Option<String>,
     user_id: String,
     project_id: String,
+    restricted: bool,
     token: Mutex<Token>,
 }
 
@@ -36,7 +37,7 @@ impl Cloud {
     /// Logs in, with one request.
     pub async fn connect(credentials: Credentials) -> Result<Self, Error> {
         let transport = Transport::new(&credentials)?;
-        let keystone::Grant { token, user_id, project_id, catalog } =
+        let keystone::Grant { token, user_id, project_id, catalog, restricted } =
             keystone::log_in(&transport, &credentials).await?;
         let region = catalog.choose_region(credentials.name(), credentials.region())?;
         Ok(Self {
@@ -48,6 +49,7 @@ impl Cloud {
                 region,
                 user_id,
                 project_id,
+                restricted,
                 token: token.into(),
             }),
         })
@@ -63,6 +65,11 @@ impl Cloud {
 
     pub fn user_id(&self) -> &str {
         &self.session.user_id
+    }
+
+    /// Whether the login is by an application credential that may not create others.
+    pub fn is_restricted(&self) -> bool {
+        self.session.restricted
     }
 
     pub fn region(&self) -> Option<&str> {

@@ -35,6 +35,7 @@ pub(crate) struct Grant {
     pub(crate) user_id: String,
     pub(crate) project_id: String,
     pub(crate) catalog: Catalog,
+    pub(crate) restricted: bool,
 }
 
 #[derive(Deserialize)]
@@ -45,6 +46,12 @@ struct TokenBody {
     project: Option<Identified>,
     #[serde(default)]
     catalog: Catalog,
+    application_credential: Option<Delegation>,
+}
+
+#[derive(Deserialize)]
+struct Delegation {
+    restricted: bool,
 }
 
 #[derive(Deserialize)]
@@ -94,6 +101,7 @@ fn grant(reply: &Reply) -> Result<Grant, Error> {
         user_id: body.user.id,
         project_id: project.id,
         catalog: body.catalog,
+        restricted: body.application_credential.is_some_and(|credential| credential.restricted),
     })
 }
 

@@ -1,1 +1,106 @@
 //! Clusters on OpenStack: cloud assets, preflight, discovery and destroy.
+
+mod assets;
+mod cloud_access;
+mod clusters;
+mod doors;
+mod firewall;
+mod holdings;
+mod inventory;
+mod machines;
+mod owner;
+mod preflight;
+mod quota;
+mod scope;
+mod site;
+mod teardown;
+mod write;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use keelstack_cluster::{Account, ClusterSummary, Holdings, Machine, Platform, Site};
+use keelstack_config::{InfraId, InstallConfig};
+use keelstack_node::CloudAccess;
+use openstack_client::Cloud;
+use secrecy::SecretString;
+
+use self::scope::Scope;
+
+/// Enough for a whole first boot.
+const CONSOLE_LINES: u32 = 5000;
+
+pub struct OpenStack {
+    cloud: Cloud,
+}
+
+impl OpenStack {
+    pub fn new(cloud: Cloud) -> Self {
+        Self { cloud }
+    }
+
+    fn scope(&self, infra_id: &InfraId) -> Arc<Scope> {
+        Scope::new(&self.cloud, infra_id)
+    }
+}
+
+#[async_trait]
+impl Platform for OpenStack {
+    fn account(&self) -> Account {
+        Account {
+            cloud: self.cloud.credentials().name().to_owned(),
+            project_id: self.cloud.project_id().to_owned(),
+            region: self.cloud.region().map(str::to_owned),
+        }
+    }
+
+    fn secrets(&self) -> Vec<SecretString> {
+        self.cloud.credentials().secrets()
+    }
+
+    async fn inspect(
+        &self,
+        config: &Arc<InstallConfig>,
+        infra_id: &InfraId,
+        unused: bool,
+    ) -> anyhow::Result<Box<dyn Site>> {
+        Ok(Box::new(Box::pin(site::Inspected::new(self.scope(infra_id), config, unused)).await?))
+    }
+
+    async fn discover(&self, infra_id: &InfraId) -> anyhow::Result<Box<dyn Holdings>> {
+        Ok(Box::new(Box::pin(holdings::Discovered::new(self.scope(infra_id))).await?))
+    }
+
+    async fn clusters(&self) -> anyhow::Result<Vec<ClusterSummary>> {
+        Box::pin(clusters::list(&self.cloud)).await
+    }
+
+    async fn machines(&self, infra_id: &InfraId) -> anyhow::Result<Vec<Machine>> {
+        Ok(self.scope(infra_id).list_servers().await?.iter().map(machines::describe).collect())
+    }
+
+    async fn console(&self, machine: &Machine) -> anyhow::Result<String> {
+        Ok(self.cloud.console_log(&machine.id, Some(CONSOLE_LINES)).await?)
+    }
+
+    async fn open_door(&self, infra_id: &InfraId, machine: &Machine) -> anyhow::Result<IpAddr> {
+        doors::open(&self.scope(infra_id), machine).await
+    }
+
+    async fn close_doors(&self, infra_id: &InfraId) -> anyhow::Result<()> {
+        doors::close(&self.scope(infra_id)).await
+    }
+
+    async fn revoke(&self, token: &SecretString) -> anyhow::Result<()> {
+        Ok(write::patiently(|| self.cloud.revoke_token(token)).await?)
+    }
+
+    async fn remove_key_object(&self, infra_id: &InfraId) -> anyhow::Result<()> {
+        assets::remove_key_object(&self.scope(infra_id)).await
+    }
+
+    async fn grant_cloud_access(&self, config: &Arc<InstallConfig>, infra_id: &InfraId) -> anyhow::Result<CloudAccess> {
+        cloud_access::grant(&self.scope(infra_id), config).await
+    }
+}

@@ -1,0 +1,177 @@
+//! The cloud assets of `create cluster`. Each kind claims what exists of it, and makes or mends the rest.
+
+mod balancer;
+mod floating_ips;
+mod images;
+mod network;
+mod ports;
+mod security_groups;
+mod server_groups;
+mod servers;
+mod volumes;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use keelstack_asset::{Action, Change, Done, Graph, Output, Parents};
+use keelstack_cluster::{Builder, Network, Replacement, Slot};
+use keelstack_config::{InstallConfig, LoadBalancer};
+use keelstack_node::KeySource;
+use openstack_client::{Port, Tagged};
+use serde_json::Value;
+
+pub use self::images::remove_key_object;
+use self::network::Ground;
+use self::security_groups::Groups;
+use crate::inventory::Inventory;
+use crate::preflight::Facts;
+use crate::scope::Scope;
+use crate::teardown::Teardown;
+use crate::write;
+
+type Quota = &'static [(&'static str, i64)];
+
+pub struct Assets {
+    scope: Arc<Scope>,
+    config: Arc<InstallConfig>,
+    facts: Arc<Facts>,
+    /// What no asset has claimed so far.
+    left: Inventory,
+    after: Done,
+    groups: Option<Groups>,
+    /// By node name. With trunks, a port is ready once it is under its trunk.
+    ports: BTreeMap<String, Output<Port>>,
+    /// IDs, by pool.
+    server_groups: BTreeMap<String, Output<String>>,
+    image: Option<Output<String>>,
+    /// The server that the next one of a pool and zone must wait for.
+    turns: BTreeMap<(String, Option<String>), Done>,
+    masters: Vec<Output<Option<String>>>,
+}
+
+impl Assets {
+    pub fn new(
+        scope: &Arc<Scope>,
+        config: &Arc<InstallConfig>,
+        facts: &Arc<Facts>,
+        left: Inventory,
+        after: Done,
+    ) -> Self {
+        Self {
+            scope: Arc::clone(scope),
+            config: Arc::clone(config),
+            facts: Arc::clone(facts),
+            left,
+            after,
+            groups: None,
+            ports: BTreeMap::new(),
+            server_groups: BTreeMap::new(),
+            image: None,
+            turns: BTreeMap::new(),
+            masters: Vec::new(),
+        }
+    }
+
+    /// A named Neutron resource of ours. In a plan, one that does not exist yet is blank.
+    fn ensure<T: Tagged + Default, P: Parents>(
+        &self,
+        graph: &mut Graph,
+        name: &str,
+        existing: Option<T>,
+        quota: Quota,
+        parents: P,
+        fields: impl FnOnce(P::Values) -> Value + Send + 'static,
+    ) -> Output<T> {
+        let (scope, existed) = (Arc::clone(&self.scope), existing.is_some());
+        let (label, name) = (format!("{} {name}", T::KIND.noun), name.to_owned());
+        let item = graph.add(&label, (parents, self.after), move |step, (values, ())| async move {
+            if let Some(existing) = existing {
+                return Ok(existing);
+            }
+            let mut fields = fields(values);
+            fields["name"] = name.as_str().into();
+            fields["description"] = scope.owner.description.as_str().into();
+            let (filters, is_it) =
+                ([("name", name.as_str())], |item: &T| item.name() == name && scope.owner.made(item));
+            let change = Change::new(Action::Create, T::KIND.noun, &name).taking(quota.iter().copied());
+            Ok(step.perform(change, write::create(&scope.cloud, fields, &filters, is_it)).await?.unwrap_or_default())
+        });
+        self.tag(graph, &label, &item, existed);
+        item
+    }
+
+    /// Nothing waits for a tag: the description has marked the resource since it was made.
+    fn tag<T: Tagged>(&self, graph: &mut Graph, label: &str, item: &Output<T>, existed: bool) {
+        let (scope, label) = (Arc::clone(&self.scope), label.to_owned());
+        graph.add(format!("tag of {label}"), item.clone(), move |step, item| async move {
+            if item.tags().contains(&scope.owner.tag) {
+                return Ok(());
+            }
+            if !step.is_plan() {
+                let tags = [item.tags(), std::slice::from_ref(&scope.owner.tag)].concat();
+                write::set_tags::<T>(&scope.cloud, item.id(), &tags).await?;
+            }
+            if existed {
+                step.record(Change::new(Action::Update, "tag of", label));
+            }
+            Ok(())
+        });
+    }
+}
+
+impl Builder for Assets {
+    fn network(&mut self, graph: &mut Graph, slots: &[Slot]) -> Network {
+        let ground: Ground = self.add_ground(graph);
+        let groups = self.add_security_groups(graph, slots);
+        self.groups = Some(groups.clone());
+        let (fronts, balancer) = match self.config.platform.load_balancer.clone() {
+            LoadBalancer::Keepalived => (self.add_vip_ports(graph, &ground, &groups).map(Some), None),
+            LoadBalancer::UserManaged => ([None, None], None),
+            LoadBalancer::Octavia { provider } => ([None, None], Some(provider)),
+        };
+        // On a borrowed subnet a VIP can be inside the allocation pool, where a node's port might take it.
+        let reserved = fronts.iter().flatten().map(Output::done).filter(|_| self.facts.borrowed_network.is_some());
+        let interfaces = self.add_node_ports(graph, slots, &ground, &groups, &reserved.collect::<Vec<_>>());
+        let mut reachable = [groups.rules, interfaces.values().map(Output::done).collect()].concat();
+        let fronts = balancer.map_or(fronts, |provider| {
+            let (vip_port, ready) = self.add_balancer(graph, provider, slots, &ground, &interfaces);
+            reachable.push(ready);
+            [Some(vip_port), None]
+        });
+        let (endpoints, attached) = self.add_floating_ips(graph, fronts, &ground.routed);
+        reachable.extend(attached);
+        self.add_server_groups(graph);
+        Network { endpoints, interfaces, reachable }
+    }
+
+    fn keys(&mut self, graph: &mut Graph, bundle: Output<Vec<u8>>) -> Output<KeySource> {
+        self.add_keys(graph, bundle)
+    }
+
+    fn machine(
+        &mut self,
+        graph: &mut Graph,
+        slot: &Slot,
+        user_data: Option<Output<Vec<u8>>>,
+        replace: Option<Replacement>,
+    ) {
+        self.add_server(graph, slot, user_data, replace);
+    }
+
+    fn prune(mut self: Box<Self>, graph: &mut Graph, drained: &BTreeMap<String, Done>) {
+        self.add_spread_check(graph);
+        let (owner, left) = (&self.scope.owner, &mut self.left);
+        // What merely bears the cluster's tag is its user's or its controllers' until destroy.
+        left.servers.retain(|server| Slot::pool_in(&owner.id, &server.name).is_some());
+        left.networks.retain(|item| owner.made(item));
+        left.subnets.retain(|item| owner.made(item));
+        left.routers.retain(|item| owner.made(item));
+        left.security_groups.retain(|item| owner.made(item));
+        left.ports.retain(|item| owner.made(item));
+        left.trunks.retain(|item| owner.made(item));
+        left.floating_ips.retain(|item| owner.made(item));
+        // Disks may be clones of an older image, and masters may still be fetching their keys.
+        left.images.retain(|image| image.status != "active");
+        Teardown::new(&self.scope, left, Some(self.after)).add(graph, drained);
+    }
+}

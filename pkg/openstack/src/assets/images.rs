@@ -1,0 +1,178 @@
+//! What goes into Glance: the nodes' image, if it comes from a URL, and the masters' keys.
+
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use backon::Retryable;
+use futures::TryStreamExt;
+use futures::future::try_join_all;
+use keelstack_asset::{Action, Change, Graph, Output, Step};
+use keelstack_cluster::{CachedImage, fetch_image};
+use keelstack_config as config;
+use keelstack_node::KeySource;
+use openstack_client::{Error, Image, Service};
+use reqwest::Body;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use tokio_util::io::ReaderStream;
+
+use super::Assets;
+use crate::scope::{Scope, listing, watch};
+use crate::write;
+
+const KEYS: &str = "keys";
+/// The property that says what an image was made from.
+const SOURCE: &str = "keelstack_source";
+/// Stands for a token in a plan, and is longer than Keystone's, for the measure of the user data.
+const PLANNED_TOKEN_LENGTH: usize = 320;
+const CHUNK_BYTES: usize = 1 << 20;
+
+enum Content {
+    Bytes(Vec<u8>),
+    File(CachedImage),
+}
+
+impl Content {
+    async fn body(&self, step: &Step) -> anyhow::Result<Body> {
+        let image = match self {
+            Self::Bytes(bytes) => return Ok(bytes.clone().into()),
+            Self::File(image) => image,
+        };
+        let file = tokio::fs::File::open(&image.path).await.with_context(|| image.path.display().to_string())?;
+        let (step, size, mut sent) = (step.clone(), image.size, 0);
+        Ok(Body::wrap_stream(ReaderStream::with_capacity(file, CHUNK_BYTES).inspect_ok(move |chunk| {
+            sent += chunk.len() as u64;
+            step.transferred(sent, Some(size));
+        })))
+    }
+}
+
+impl Assets {
+    /// The image's ID. Added for the first server that is launched, so that nothing is fetched without one.
+    pub(super) fn image(&mut self, graph: &mut Graph) -> Output<String> {
+        if self.image.is_none() {
+            self.image = Some(self.add_image(graph));
+        }
+        self.image.clone().expect("just added")
+    }
+
+    fn add_image(&mut self, graph: &mut Graph) -> Output<String> {
+        let Some(config::Image::Url { url, sha256 }) = self.config.platform.image.clone() else {
+            let id = self.facts.image.as_ref().map(|image| image.id.clone());
+            return graph.add("borrowed image", (), |_, ()| async { id.context("the cloud does not have it") });
+        };
+        let (scope, name) = (Arc::clone(&self.scope), self.scope.owner.name("rhcos"));
+        let mut fields = json!(self.config.platform.image_properties);
+        let source = hex::encode(Sha256::digest(format!("{fields} {}", sha256.as_deref().unwrap_or(url.as_str()))));
+        let existing = self.claim_images(&name);
+        graph.add(format!("image {name}"), self.after, |step, ()| async move {
+            if let Some(id) = usable(&step, &scope, &existing, &source).await? {
+                return Ok(id);
+            }
+            let make = async {
+                let progress = step.clone();
+                step.waiting("downloading");
+                let image =
+                    fetch_image(&url, sha256.as_deref(), move |done, total| progress.transferred(done, total)).await?;
+                fields["disk_format"] = image.disk_format.into();
+                step.waiting("uploading");
+                upload(&step, &scope, (&name, &source), fields, &Content::File(image)).await
+            };
+            Ok(step.perform(Change::new(Action::Create, "image", &name), make).await?.unwrap_or_default())
+        })
+    }
+
+    pub(super) fn add_keys(&mut self, graph: &mut Graph, bundle: Output<Vec<u8>>) -> Output<KeySource> {
+        let (scope, name) = (Arc::clone(&self.scope), self.scope.owner.name(KEYS));
+        let existing = self.claim_images(&name);
+        let object = graph.add(format!("key object {name}"), (bundle, self.after), |step, (bundle, ())| async move {
+            let sha256 = hex::encode(Sha256::digest(&bundle));
+            if let Some(id) = usable(&step, &scope, &existing, &sha256).await? {
+                return Ok((id, sha256));
+            }
+            let content = Content::Bytes(bundle);
+            let make = upload(&step, &scope, (&name, &sha256), json!({"disk_format": "raw"}), &content);
+            let id = step.perform(Change::new(Action::Create, "key object", &name), make).await?;
+            Ok((id.unwrap_or_else(|| uuid::Uuid::nil().to_string()), sha256))
+        });
+        // The token has the user's full roles, so it comes only when nothing slow is left before the masters boot.
+        let (cloud, image) = (self.scope.cloud.clone(), self.image(graph).done());
+        graph.add("token for the key object", (object, image), |step, ((id, sha256), ())| async move {
+            let token =
+                if step.is_plan() { "x".repeat(PLANNED_TOKEN_LENGTH).into() } else { cloud.issue_token().await?.id };
+            Ok(KeySource {
+                url: cloud.public_url(Service::Image, &["images", &id, "file"])?.into(),
+                token,
+                sha256,
+                ca_bundle: cloud.credentials().ca_bundle().map(str::to_owned),
+                verify_tls: cloud.credentials().verifies_tls(),
+            })
+        })
+    }
+
+    fn claim_images(&mut self, name: &str) -> Vec<Image> {
+        self.left.images.extract_if(.., |image| image.name == name).collect()
+    }
+}
+
+/// The one that has the wanted content, after removing those that an earlier run left without any.
+async fn usable(step: &Step, scope: &Scope, images: &[Image], source: &str) -> anyhow::Result<Option<String>> {
+    for image in images.iter().filter(|image| image.status != "active") {
+        let change = Change::new(Action::Delete, "image", &image.name).because("its upload did not finish");
+        step.perform(change, write::delete::<Image>(&scope.cloud, &image.id)).await?;
+    }
+    Ok(images.iter().find(|image| image.status == "active" && is_from(image, source)).map(|image| image.id.clone()))
+}
+
+fn is_from(image: &Image, source: &str) -> bool {
+    image.properties.get(SOURCE).is_some_and(|value| value == source)
+}
+
+/// Leaves nothing in Glance unless it succeeds.
+async fn upload(
+    step: &Step,
+    scope: &Scope,
+    (name, source): (&str, &str),
+    mut fields: Value,
+    content: &Content,
+) -> anyhow::Result<String> {
+    fields["name"] = name.into();
+    fields["container_format"] = "bare".into();
+    fields["visibility"] = "private".into();
+    fields["tags"] = json!([scope.owner.tag]);
+    fields[SOURCE] = source.into();
+    let filters = [("tag", scope.owner.tag.as_str())];
+    let is_it = |image: &Image| image.name == name && scope.owner.owns_image(image) && is_from(image, source);
+    let attempt = || async {
+        let image: Image = write::create(&scope.cloud, fields.clone(), &filters, is_it).await?;
+        let filled = fill(step, scope, &image.id, content).await;
+        if filled.is_err() {
+            write::delete::<Image>(&scope.cloud, &image.id).await?;
+        }
+        filled.map(|()| image.id)
+    };
+    let may_pass = |cause: &anyhow::Error| {
+        cause
+            .downcast_ref::<Error>()
+            .is_some_and(|error| write::may_pass(error) || matches!(error.status(), Some(401 | 429)))
+    };
+    attempt.retry(write::backoff()).when(may_pass).await
+}
+
+async fn fill(step: &Step, scope: &Scope, id: &str, content: &Content) -> anyhow::Result<()> {
+    let Err(error) = scope.cloud.upload_image(id, content.body(step).await?).await else { return Ok(()) };
+    // The data may be there, and only the reply lost.
+    let images = listing::<Image>(&scope.cloud, vec![("tag", scope.owner.tag.clone())]);
+    watch(&images, id, |image| match image.map(|image| image.status.as_str()) {
+        Some("active") => Ok(Some(())),
+        Some("saving") => Ok(None),
+        _ => bail!(error.clone()),
+    })
+    .await
+}
+
+pub async fn remove_key_object(scope: &Scope) -> anyhow::Result<()> {
+    let (images, name) = (scope.list_images().await?, scope.owner.name(KEYS));
+    let objects = images.iter().filter(|image| image.name == name);
+    try_join_all(objects.map(|image| write::delete::<Image>(&scope.cloud, &image.id))).await.map(drop)
+}

@@ -1,0 +1,255 @@
+//! The ports of the VIPs and of the nodes, and the nodes' trunks.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use anyhow::Context;
+use ipnet::IpNet;
+use keelstack_asset::{Action, Change, Done, Graph, Output, Parents, Step};
+use keelstack_cluster::{Interface, Slot};
+use keelstack_config::{InstallConfig, LoadBalancer, NetworkType};
+use openstack_client::{Network, Port, SecurityGroup, Subnet, Trunk};
+use serde_json::{Value, json};
+
+use super::Assets;
+use super::network::Ground;
+use super::security_groups::Groups;
+use crate::inventory::claim;
+use crate::scope::Scope;
+use crate::write;
+
+/// Neutron answers a bulk call only when all of it is done, and a pool's first servers should not wait for its last.
+const PORTS_PER_CALL: usize = 10;
+const ETHERNET_MTU: u32 = 1500;
+
+/// Where a port is, and who may talk to it.
+#[derive(Clone)]
+struct Wanted {
+    network: Network,
+    fixed_ips: Vec<Value>,
+    security_groups: Vec<String>,
+    address_pairs: Vec<String>,
+}
+
+impl Wanted {
+    /// Neutron refuses groups and pairs where port security is off.
+    fn is_guarded(&self) -> bool {
+        self.network.port_security_enabled != Some(false)
+    }
+
+    fn fields(&self, name: &str, scope: &Scope, with_tags: bool) -> Value {
+        let mut fields = json!({"name": name, "description": scope.owner.description, "network_id": self.network.id});
+        if !self.fixed_ips.is_empty() {
+            fields["fixed_ips"] = json!(self.fixed_ips);
+        }
+        if self.is_guarded() {
+            fields["security_groups"] = json!(self.security_groups);
+        }
+        if self.is_guarded() && !self.address_pairs.is_empty() {
+            fields["allowed_address_pairs"] =
+                self.address_pairs.iter().map(|pair| json!({"ip_address": pair})).collect();
+        }
+        if with_tags {
+            fields["tags"] = json!([scope.owner.tag]);
+        }
+        fields
+    }
+
+    /// The groups become exactly the config's. Pairs that others added, as for MetalLB, stay.
+    async fn mend(&self, step: &Step, scope: &Scope, port: &Port) -> anyhow::Result<()> {
+        let known = |pair: &&String| port.allowed_address_pairs.iter().any(|known| known.ip_address == **pair);
+        let missing: Vec<_> = self.address_pairs.iter().filter(|pair| !known(pair)).collect();
+        let same_groups = BTreeSet::from_iter(&port.security_groups) == BTreeSet::from_iter(&self.security_groups);
+        if port.port_security_enabled == Some(false) || (missing.is_empty() && same_groups) {
+            return Ok(());
+        }
+        let mut fields = json!({"security_groups": self.security_groups});
+        if !missing.is_empty() {
+            let kept = port.allowed_address_pairs.iter().map(|pair| json!(pair));
+            fields["allowed_address_pairs"] =
+                kept.chain(missing.iter().map(|pair| json!({"ip_address": pair}))).collect();
+        }
+        let reason = if same_groups { "address pairs" } else { "security groups" };
+        let change = Change::new(Action::Update, "port", &port.name).because(reason);
+        step.perform(change, write::update::<Port>(&scope.cloud, &port.id, fields)).await.map(drop)
+    }
+}
+
+impl Assets {
+    /// The IDs of the API's port and of ingress's. They only reserve the addresses, and carry the floating IPs.
+    pub(super) fn add_vip_ports(&mut self, graph: &mut Graph, ground: &Ground, groups: &Groups) -> [Output<String>; 2] {
+        let platform = &Arc::clone(&self.config).platform;
+        let roles = [("api", &platform.api_vips, &groups.master), ("ingress", &platform.ingress_vips, &groups.worker)];
+        roles.map(|(role, vips, group)| {
+            let holds = |port: &&Port| port.fixed_ips.iter().any(|fixed| vips.contains(&fixed.ip_address));
+            if let Some(port) = self.facts.borrowed_vip_ports.iter().find(holds) {
+                return self.add_borrowed_port(graph, role, port.clone());
+            }
+            let (name, vips, ranges) =
+                (self.scope.owner.name(&format!("{role}-port")), vips.clone(), self.config.networking.machine.clone());
+            let parents = (ground.network.clone(), ground.subnets.clone(), group.clone());
+            let wanted = move |(network, subnets, group): (Network, Vec<Subnet>, SecurityGroup)| {
+                let fixed = |(subnet, range): (&Subnet, &IpNet)| {
+                    let vip = vips.iter().find(|vip| range.contains(*vip))?;
+                    Some(json!({"subnet_id": subnet.id, "ip_address": vip}))
+                };
+                let fixed_ips = subnets.iter().zip(&ranges).filter_map(fixed).collect();
+                Wanted { network, fixed_ips, security_groups: vec![group.id], address_pairs: Vec::new() }
+            };
+            let port = self.add_ports(graph, vec![name], parents, wanted).remove(0);
+            graph.add(format!("{role} VIP"), port, |_, port| async { Ok(port.id) })
+        })
+    }
+
+    /// The tag lets destroy take our floating IP off it again.
+    fn add_borrowed_port(&self, graph: &mut Graph, role: &str, port: Port) -> Output<String> {
+        let scope = Arc::clone(&self.scope);
+        graph.add(format!("borrowed {role} VIP"), self.after, |step, ()| async move {
+            let tag = scope.owner.borrowed_tag();
+            if !port.tags.contains(&tag) {
+                let tags = [port.tags, vec![tag]].concat();
+                let change = Change::new(Action::Update, "port", &port.id).because("marked as borrowed");
+                step.perform(change, write::set_tags::<Port>(&scope.cloud, &port.id, &tags)).await?;
+            }
+            Ok(port.id)
+        })
+    }
+
+    pub(super) fn add_node_ports(
+        &mut self,
+        graph: &mut Graph,
+        slots: &[Slot],
+        ground: &Ground,
+        groups: &Groups,
+        after: &[Done],
+    ) -> BTreeMap<String, Output<Interface>> {
+        let mut interfaces = BTreeMap::new();
+        for batch in slots.chunk_by(|a, b| a.pool.name == b.pool.name).flat_map(|pool| pool.chunks(PORTS_PER_CALL)) {
+            let extra_groups = batch[0].pool.additional_security_group_ids.clone();
+            let address_pairs = address_pairs(&self.config, &batch[0]);
+            let parents = (ground.network.clone(), ground.subnets.clone(), groups.of(&batch[0]), after.to_vec());
+            let wanted = |(network, subnets, group, _): (Network, Vec<Subnet>, SecurityGroup, _)| {
+                // Neutron gives every port its address on a SLAAC subnet, asked for or not.
+                let fixed_ips = subnets.iter().map(|subnet| json!({"subnet_id": subnet.id})).collect();
+                Wanted { network, fixed_ips, security_groups: [vec![group.id], extra_groups].concat(), address_pairs }
+            };
+            let ports = self.add_ports(graph, batch.iter().map(|slot| slot.name.clone()).collect(), parents, wanted);
+            for (slot, port) in batch.iter().zip(ports) {
+                interfaces.insert(slot.name.clone(), self.add_node_interface(graph, slot, &port, ground));
+                let ready = if self.config.platform.trunk_support { self.add_trunk(graph, slot, port) } else { port };
+                self.ports.insert(slot.name.clone(), ready);
+            }
+        }
+        interfaces
+    }
+
+    /// Only for a server that is about to be launched: one that runs has no way to learn of a new network.
+    pub(super) fn add_extra_ports(&mut self, graph: &mut Graph, slot: &Slot) -> Vec<Output<Port>> {
+        let (facts, group) = (Arc::clone(&self.facts), self.groups.as_ref().expect("the network comes first").of(slot));
+        let port = |(position, id): (usize, &String)| {
+            let network = facts.additional_networks.iter().find(|network| network.id == *id)?.clone();
+            let name = format!("{}-net-{id:.8}-{}", slot.name, position + 1);
+            let extra_groups = slot.pool.additional_security_group_ids.clone();
+            let wanted = |group: SecurityGroup| {
+                let security_groups = [vec![group.id], extra_groups].concat();
+                Wanted { network, fixed_ips: Vec::new(), security_groups, address_pairs: Vec::new() }
+            };
+            self.add_ports(graph, vec![name], group.clone(), wanted).pop()
+        };
+        slot.pool.additional_network_ids.iter().enumerate().filter_map(port).collect()
+    }
+
+    /// Like ports, of which the missing are made in one call.
+    fn add_ports<P: Parents>(
+        &mut self,
+        graph: &mut Graph,
+        names: Vec<String>,
+        parents: P,
+        wanted: impl FnOnce(P::Values) -> Wanted + Send + 'static,
+    ) -> Vec<Output<Port>> {
+        let existing: Vec<_> =
+            names.iter().map(|name| claim(&mut self.left.ports, |port| port.name == *name)).collect();
+        let missing = names.iter().zip(&existing).filter(|(_, port)| port.is_none());
+        let missing: Vec<_> = missing.map(|(name, _)| name.clone()).collect();
+        let (scope, with_tags) = (Arc::clone(&self.scope), self.facts.tags_ports);
+        let label = match &names[..] {
+            [first, .., last] => format!("ports {first} to {last}"),
+            _ => format!("making of port {}", names[0]),
+        };
+        let batch = graph.add(label, (parents, self.after), move |step, (values, ())| async move {
+            let (wanted, mut made) = (wanted(values), Vec::new());
+            if !step.is_plan() {
+                let fields = missing.iter().map(|name| wanted.fields(name, &scope, with_tags)).collect();
+                let filters: Vec<_> = missing.iter().map(|name| ("name", name.as_str())).collect();
+                let is_it = |index: usize, port: &Port| port.name == missing[index] && scope.owner.made(port);
+                made = write::create_all(&scope.cloud, fields, &filters, is_it).await?;
+            }
+            for name in missing {
+                step.record(Change::new(Action::Create, "port", name).taking([("port", 1)]));
+            }
+            Ok(Arc::new((wanted, made)))
+        });
+        let port = |(name, existing): (String, Option<Port>)| {
+            let (scope, label, existed) = (Arc::clone(&self.scope), format!("port {name}"), existing.is_some());
+            let port = graph.add(&label, batch.clone(), |step, batch| async move {
+                let (wanted, made) = &*batch;
+                if let Some(port) = &existing {
+                    wanted.mend(&step, &scope, port).await?;
+                }
+                Ok(existing.or_else(|| made.iter().find(|port| port.name == name).cloned()).unwrap_or_default())
+            });
+            self.tag(graph, &label, &port, existed);
+            port
+        };
+        names.into_iter().zip(existing).map(port).collect()
+    }
+
+    fn add_node_interface(
+        &self,
+        graph: &mut Graph,
+        slot: &Slot,
+        port: &Output<Port>,
+        ground: &Ground,
+    ) -> Output<Interface> {
+        let (ranges, parents) = (self.config.networking.machine.clone(), (port.clone(), ground.network.clone()));
+        graph.add(format!("addresses of {}", slot.name), parents, |_, (port, network)| async move {
+            let mtu = network.mtu.unwrap_or(ETHERNET_MTU);
+            if port.id.is_empty() {
+                // As long as any real one, for a plan's measure of the user data.
+                let addresses = ranges.iter().map(IpNet::broadcast).collect();
+                return Ok(Interface { addresses, mac: "00:00:00:00:00:00".to_owned(), mtu });
+            }
+            let address = |range: &IpNet| {
+                let mut addresses = port.fixed_ips.iter().map(|fixed| fixed.ip_address);
+                let found: Option<IpAddr> = addresses.find(|address| range.contains(address));
+                found.with_context(|| format!("port {} has no address in {range}", port.id))
+            };
+            Ok(Interface {
+                addresses: ranges.iter().map(address).collect::<Result<_, _>>()?,
+                mac: port.mac_address,
+                mtu,
+            })
+        })
+    }
+
+    fn add_trunk(&mut self, graph: &mut Graph, slot: &Slot, port: Output<Port>) -> Output<Port> {
+        let name = self.scope.owner.name(&format!("{}-trunk-{}", slot.pool.name, slot.index));
+        let existing = claim(&mut self.left.trunks, |trunk| trunk.name == name);
+        let trunk: Output<Trunk> =
+            self.ensure(graph, &name, existing, &[("trunk", 1)], port.clone(), |port| json!({"port_id": port.id}));
+        graph.add(format!("trunked port {}", slot.name), (port, trunk.done()), |_, (port, ())| async { Ok(port) })
+    }
+}
+
+/// The addresses besides its own that a node may send from.
+fn address_pairs(config: &InstallConfig, slot: &Slot) -> Vec<String> {
+    let platform = &config.platform;
+    let vips = match platform.load_balancer {
+        LoadBalancer::Keepalived if slot.is_master() => platform.vips(),
+        LoadBalancer::Keepalived => platform.ingress_vips.clone(),
+        _ => Vec::new(),
+    };
+    let pods = config.networking.cluster.iter().filter(|_| config.networking.network_type == NetworkType::Native);
+    vips.iter().map(ToString::to_string).chain(pods.map(|pods| pods.cidr.to_string())).collect()
+}

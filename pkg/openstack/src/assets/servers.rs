@@ -1,0 +1,164 @@
+//! The nodes' servers.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use keelstack_asset::{Action, Change, Done, Graph, Output, Step};
+use keelstack_cluster::{MachineState, Replacement, Slot};
+use keelstack_config::ServerGroupPolicy;
+use openstack_client::{Flavor, Server};
+use serde_json::{Value, json};
+
+use super::Assets;
+use crate::inventory::claim;
+use crate::scope::{Scope, watch};
+use crate::{machines, owner, teardown, write};
+
+impl Assets {
+    pub(super) fn add_server(
+        &mut self,
+        graph: &mut Graph,
+        slot: &Slot,
+        user_data: Option<Output<Vec<u8>>>,
+        replace: Option<Replacement>,
+    ) {
+        let existing = claim(&mut self.left.servers, |server| server.name == slot.name);
+        let turn = (slot.pool.name.clone(), slot.pool.placement(slot.index).zone);
+        let launches = user_data.is_some();
+        let host = match user_data {
+            Some(user_data) => {
+                let replaced = existing.map(|old| self.add_removal(graph, slot, old, replace));
+                self.add_launch(graph, slot, user_data, replaced, self.turns.get(&turn).copied())
+            }
+            None => self.add_kept(graph, existing.expect("only a server that exists is kept")),
+        };
+        // Nova's scheduler sees a group's member on its host only once that is ACTIVE.
+        let is_awaited = match slot.pool.server_group_policy {
+            ServerGroupPolicy::AntiAffinity => true,
+            ServerGroupPolicy::SoftAntiAffinity => slot.is_master(),
+            ServerGroupPolicy::Affinity | ServerGroupPolicy::SoftAffinity => !self.turns.contains_key(&turn),
+        };
+        self.turns.extend(is_awaited.then(|| (turn, host.done())));
+        if slot.is_master() && (launches || !self.masters.is_empty()) {
+            self.masters.push(host);
+        }
+    }
+
+    fn add_kept(&mut self, graph: &mut Graph, server: Server) -> Output<Option<String>> {
+        let extra_port = format!("{}-net-", server.name);
+        self.left.ports.retain(|port| port.device_id != server.id && !port.name.starts_with(&extra_port));
+        self.left.root_volumes.retain(|volume| volume.name != server.name);
+        let scope = Arc::clone(&self.scope);
+        graph.add(format!("server {}", server.name), (), |step, ()| async move {
+            if machines::state(&server) == MachineState::Building && !step.is_plan() {
+                return until_active(&step, &scope, &server.id).await;
+            }
+            Ok(machines::describe(&server).host)
+        })
+    }
+
+    fn add_removal(&self, graph: &mut Graph, slot: &Slot, old: Server, replace: Option<Replacement>) -> Done {
+        let mut change = Change::new(Action::Delete, "server", &old.name);
+        if let Some(Replacement { reason, destructive }) = replace {
+            change = change.because(reason).destructive(destructive);
+        }
+        let freed = self.facts.flavors.get(&slot.pool.name).into_iter().flat_map(footprint);
+        let change = change.taking(freed.map(|(name, amount)| (name, -amount)));
+        teardown::add_server(graph, &self.scope, old, change, vec![self.after])
+    }
+
+    /// Gives the server's host.
+    fn add_launch(
+        &mut self,
+        graph: &mut Graph,
+        slot: &Slot,
+        user_data: Output<Vec<u8>>,
+        replaced: Option<Done>,
+        turn: Option<Done>,
+    ) -> Output<Option<String>> {
+        let ports = [vec![self.ports[&slot.name].clone()], self.add_extra_ports(graph, slot)].concat();
+        let (volume, group) =
+            (self.add_root_volume(graph, slot, replaced), self.server_groups[&slot.pool.name].clone());
+        let (scope, flavor) = (Arc::clone(&self.scope), self.facts.flavors.get(&slot.pool.name).cloned());
+        let (name, mut fields) = (slot.name.clone(), identity(&scope, slot));
+        let parents = (user_data, ports, self.image(graph), volume, group, (replaced, turn));
+        graph.add(format!("server {name}"), parents, |step, (user_data, ports, image, volume, group, _)| async move {
+            let flavor = flavor.context("the cloud does not have its flavor")?;
+            fields["flavorRef"] = flavor.id.as_str().into();
+            fields["networks"] = ports.iter().map(|port| json!({"port": port.id})).collect();
+            fields["user_data"] = BASE64_STANDARD.encode(user_data).into();
+            fields["os:scheduler_hints"] = json!({"group": group});
+            match volume {
+                None => fields["imageRef"] = image.into(),
+                Some(id) => {
+                    fields["block_device_mapping_v2"] = json!([{
+                        "uuid": id,
+                        "source_type": "volume",
+                        "destination_type": "volume",
+                        "boot_index": 0,
+                        "delete_on_termination": true,
+                    }]);
+                }
+            }
+            let pattern = format!("^{name}$");
+            let filters = [("name", pattern.as_str())];
+            let is_it = |server: &Server| server.name == name && scope.owner.owns_server(server);
+            let change = Change::new(Action::Create, "server", &name).taking(footprint(&flavor));
+            match step.perform(change, write::create(&scope.cloud, fields, &filters, is_it)).await? {
+                Some(server) => until_active(&step, &scope, &server.id).await,
+                None => Ok(None),
+            }
+        })
+    }
+
+    /// Soft anti-affinity gives way without a word where hosts are few or full.
+    pub(super) fn add_spread_check(&self, graph: &mut Graph) {
+        if self.masters.len() < 2
+            || self.config.control_plane.server_group_policy != ServerGroupPolicy::SoftAntiAffinity
+        {
+            return;
+        }
+        graph.add("spread of the masters", self.masters.clone(), |_, hosts| async move {
+            let known: Vec<_> = hosts.iter().flatten().collect();
+            if BTreeSet::from_iter(&known).len() < known.len() {
+                tracing::warn!("Nova put masters on the same host, so the loss of that host can stop the cluster");
+            }
+            Ok(())
+        });
+    }
+}
+
+fn identity(scope: &Scope, slot: &Slot) -> Value {
+    let mut fields = json!({
+        "name": slot.name,
+        "tags": [scope.owner.tag],
+        "metadata": {owner::KEY: scope.owner.id, "Name": scope.owner.name(&slot.pool.name)},
+        "config_drive": true,
+    });
+    if let Some(zone) = slot.pool.placement(slot.index).zone {
+        fields["availability_zone"] = zone.into();
+    }
+    fields
+}
+
+fn footprint(flavor: &Flavor) -> [(&'static str, i64); 3] {
+    [("instances", 1), ("cores", flavor.vcpus.into()), ("ram", flavor.ram.cast_signed())]
+}
+
+async fn until_active(step: &Step, scope: &Scope, id: &str) -> anyhow::Result<Option<String>> {
+    watch(&scope.servers, id, |server| {
+        let machine = machines::describe(server.context("it was deleted while it was being built")?);
+        match machine.state {
+            MachineState::Running | MachineState::Stopped => return Ok(Some(machine.host)),
+            MachineState::Broken => {
+                bail!("Nova put it in ERROR: {}", machine.fault.as_deref().unwrap_or("no reason given"))
+            }
+            MachineState::Building | MachineState::Deleting => step.waiting(format!("it is in {}", machine.status)),
+        }
+        Ok(None)
+    })
+    .await
+}

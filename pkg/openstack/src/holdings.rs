@@ -1,0 +1,132 @@
+//! Everything that a cluster holds in a cloud, whoever installed it, and what it made there since.
+
+mod data;
+mod items;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use futures::{join, try_join};
+use keelstack_asset::Graph;
+use keelstack_cluster::{Holdings, Item, Machine};
+use openstack_client::{ApplicationCredential, Error, LoadBalancer, Server, Service, Volume};
+
+use self::data::Data;
+use crate::inventory::{Inventory, has};
+use crate::machines;
+use crate::scope::Scope;
+use crate::teardown::{Teardown, add_deletion};
+
+pub struct Discovered {
+    scope: Arc<Scope>,
+    inventory: Inventory,
+    credentials: Vec<ApplicationCredential>,
+    data: Data,
+    unchecked: Vec<String>,
+}
+
+/// Searches the services that a cluster may never have used, so that trouble with one stops nothing else.
+struct Search<'a> {
+    scope: &'a Scope,
+    unchecked: Mutex<Vec<String>>,
+}
+
+impl Search<'_> {
+    async fn optional<T>(
+        &self,
+        service: Service,
+        what: &str,
+        list: impl Future<Output = Result<Vec<T>, Error>>,
+    ) -> Vec<T> {
+        if !self.scope.cloud.has(service) {
+            return Vec::new();
+        }
+        list.await.unwrap_or_else(|error| {
+            // What this project may not use, the cluster could not use either.
+            if !matches!(error.status(), Some(401 | 403 | 404)) {
+                let mut unchecked = self.unchecked.lock().unwrap_or_else(PoisonError::into_inner);
+                unchecked.push(format!("could not look for the cluster's {what}: {error}"));
+            }
+            Vec::new()
+        })
+    }
+}
+
+impl Discovered {
+    pub async fn new(scope: Arc<Scope>) -> Result<Self, Error> {
+        let (cloud, owner) = (&scope.cloud, &scope.owner);
+        let search = Search { scope: &scope, unchecked: Mutex::default() };
+        let optional = async {
+            Ok(join!(
+                search.optional(Service::Volume, "volumes", cloud.list::<Volume>(&[])),
+                search.optional(Service::LoadBalancer, "load balancers", scope.in_project::<LoadBalancer>()),
+                search.optional(Service::Identity, "application credential", cloud.list::<ApplicationCredential>(&[])),
+                Data::find(&search),
+            ))
+        };
+        // A MachineSet can give its servers any name.
+        let by_tag = [("tags", owner.tag.as_str())];
+        let (mut inventory, tagged, (volumes, balancers, mut credentials, mut data)) =
+            try_join!(Inventory::take(&scope), cloud.list::<Server>(&by_tag), optional)?;
+        let is_new = |server: &Server| owner.owns_server(server) && !has(&inventory.servers, &server.id);
+        let renamed: Vec<_> = tagged.into_iter().filter(is_new).collect();
+        inventory.servers.extend(renamed);
+        credentials.retain(|credential| owner.owns_credential(credential));
+        let (root_volumes, volumes) = volumes.into_iter().partition(|volume| owner.owns_root_volume(volume));
+        inventory.root_volumes = root_volumes;
+        data.adopt_volumes(owner, volumes);
+        adopt_services(&scope, &mut inventory, balancers);
+        let unchecked = search.unchecked.into_inner().unwrap_or_else(PoisonError::into_inner);
+        Ok(Self { scope, inventory, credentials, data, unchecked })
+    }
+}
+
+/// Our own balancer, and what the cloud controller made for Services.
+fn adopt_services(scope: &Scope, inventory: &mut Inventory, mut balancers: Vec<LoadBalancer>) {
+    let owner = &scope.owner;
+    balancers
+        .retain(|it| owner.owns(it) || owner.owns_service_balancer(it, has(&inventory.networks, &it.vip_network_id)));
+    let addresses = inventory.others.floating_ips.extract_if(.., |address| {
+        let on_own_balancer = balancers.iter().any(|balancer| Some(&balancer.vip_port_id) == address.port_id.as_ref());
+        owner.owns_service_address(address, on_own_balancer)
+    });
+    inventory.floating_ips.extend(addresses);
+    inventory
+        .security_groups
+        .extend(inventory.others.security_groups.extract_if(.., |it| owner.owns_service_group(it)));
+    inventory.balancers = balancers;
+}
+
+impl Holdings for Discovered {
+    fn machines(&self) -> Vec<Machine> {
+        self.inventory.servers.iter().map(machines::describe).collect()
+    }
+
+    fn infrastructure(&self) -> Vec<Item> {
+        let mut all = items::of(&self.inventory);
+        all.extend(self.credentials.iter().map(|credential| items::item(credential, "")));
+        all
+    }
+
+    fn data(&self) -> Vec<Item> {
+        self.data.items()
+    }
+
+    fn unchecked(&self) -> Vec<String> {
+        self.unchecked.clone()
+    }
+
+    fn teardown(&self, delete_data: bool) -> Graph {
+        let mut graph = Graph::default();
+        let servers = Teardown::new(&self.scope, &self.inventory, None).add(&mut graph, &BTreeMap::new());
+        for ApplicationCredential { id, name, .. } in &self.credentials {
+            add_deletion::<ApplicationCredential>(&mut graph, &self.scope, id, name.clone(), Vec::new());
+        }
+        if delete_data {
+            self.data.add_deletion(&mut graph, &self.scope, &self.inventory.servers, &servers);
+        } else {
+            self.data.add_keeping(&mut graph);
+        }
+        graph
+    }
+}

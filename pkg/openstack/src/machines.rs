@@ -1,0 +1,55 @@
+//! Nova's servers in the workflows' terms.
+
+use keelstack_cluster::{Machine, MachineState};
+use openstack_client::{Port, Server};
+
+pub fn state(server: &Server) -> MachineState {
+    match server.status.as_str() {
+        _ if server.task_state.as_deref() == Some("deleting") => MachineState::Deleting,
+        "DELETED" | "SOFT_DELETED" => MachineState::Deleting,
+        "ERROR" => MachineState::Broken,
+        "BUILD" => MachineState::Building,
+        "SHUTOFF" | "PAUSED" | "SUSPENDED" | "SHELVED" | "SHELVED_OFFLOADED" | "RESCUE" => MachineState::Stopped,
+        _ => MachineState::Running,
+    }
+}
+
+pub fn is_sound(server: &Server) -> bool {
+    !matches!(state(server), MachineState::Broken | MachineState::Deleting)
+}
+
+pub fn describe(server: &Server) -> Machine {
+    let addresses = |floating: bool| {
+        let all = server.addresses.values().flatten();
+        all.filter(|address| (address.kind == "floating") == floating).map(|address| address.addr).collect()
+    };
+    let text = |value: &str| (!value.is_empty()).then(|| value.to_owned());
+    Machine {
+        id: server.id.clone(),
+        name: server.name.clone(),
+        state: state(server),
+        status: server.status.clone(),
+        fault: server.fault.as_ref().and_then(|fault| text(fault.message.trim())),
+        launched: server.launched_at.is_some(),
+        zone: text(&server.availability_zone),
+        host: text(&server.host_id),
+        addresses: addresses(false),
+        floating_addresses: addresses(true),
+    }
+}
+
+/// A node knows its address and MAC from its first boot, so one that lost its port cannot be given another.
+pub fn describe_with_port(server: &Server, ports: &[Port]) -> Machine {
+    let mut machine = describe(server);
+    // The two listings are not of one moment, so either may know of the link first.
+    let is_linked = |port: &Port| {
+        port.device_id == server.id || port.fixed_ips.iter().any(|fixed| machine.addresses.contains(&fixed.ip_address))
+    };
+    if matches!(machine.state, MachineState::Running | MachineState::Stopped)
+        && !ports.iter().any(|port| port.name == server.name && is_linked(port))
+    {
+        machine.state = MachineState::Broken;
+        machine.fault = Some("its port is gone".to_owned());
+    }
+    machine
+}

@@ -1,0 +1,120 @@
+//! What launching a server takes: a flavor, an image, zones and volumes.
+
+use futures::try_join;
+use keelstack_config::{self as config, InstallConfig, Pool, RootVolume};
+use openstack_client::{Cloud, Error, Flavor, Image, Service, VolumeType};
+
+use super::{Facts, Findings, PLATFORM, if_needed, one_of, pick};
+
+/// What kubeadm's own preflight demands of a master.
+const MASTER_VCPUS: u32 = 2;
+const MASTER_MIB: u64 = 1700;
+
+pub struct Answers {
+    flavors: Vec<Flavor>,
+    images: Vec<Image>,
+    zones: Vec<String>,
+    has_cinder: bool,
+    volume_types: Vec<VolumeType>,
+    volume_zones: Vec<String>,
+}
+
+impl Answers {
+    pub async fn ask(cloud: &Cloud, config: &InstallConfig) -> Result<Self, Error> {
+        let has_cinder = cloud.has(Service::Volume);
+        let volumes = || config.pools().filter_map(|pool| pool.root_volume.as_ref()).filter(|_| has_cinder);
+        let (flavors, images, zones, volume_types, volume_zones) = try_join!(
+            cloud.list(&[]),
+            images(cloud, config),
+            if_needed(config.pools().any(|pool| !pool.zones.is_empty()), cloud.compute_zones()),
+            if_needed(volumes().any(|volume| !volume.types.is_empty()), cloud.list(&[])),
+            if_needed(volumes().any(|volume| !volume.zones.is_empty()), cloud.volume_zones()),
+        )?;
+        Ok(Self { flavors, images, zones, has_cinder, volume_types, volume_zones })
+    }
+
+    pub fn judge(&self, config: &InstallConfig, facts: &mut Facts, findings: &mut Findings) {
+        if let Some(config::Image::Named(wanted)) = &config.platform.image {
+            let image = pick("image", &self.images, wanted).and_then(|image| match image.status.as_str() {
+                "active" => Ok(image.clone()),
+                status => Err(format!("image '{wanted}' is {status}, not active")),
+            });
+            facts.image = findings.check(format!("{PLATFORM}.clusterOSImage"), image);
+        }
+        for pool in config.pools().filter(|pool| pool.replicas > 0) {
+            let path = |field: &str| format!("{}.{PLATFORM}.{field}", pool.path);
+            if let Some(flavor) = findings.check(path("type"), pick("flavor", &self.flavors, &pool.flavor)) {
+                let is_master = std::ptr::eq(pool, &raw const config.control_plane);
+                findings.check(path("type"), suffices(flavor, pool, is_master, facts.image.as_ref()));
+                facts.flavors.insert(pool.name.clone(), flavor.clone());
+            }
+            for zone in &pool.zones {
+                findings.check(path("zones"), one_of("available zone", &self.zones, zone));
+            }
+            if let Some(volume) = &pool.root_volume {
+                self.judge_volume(volume, &path("rootVolume"), facts.image.as_ref(), findings);
+            }
+        }
+    }
+
+    fn judge_volume(&self, volume: &RootVolume, path: &str, image: Option<&Image>, findings: &mut Findings) {
+        if !self.has_cinder {
+            findings.check::<()>(path, Err("needs Cinder, which this cloud does not have".to_owned()));
+            return;
+        }
+        for name in &volume.types {
+            findings.check(format!("{path}.types"), pick("volume type", &self.volume_types, name));
+        }
+        for zone in &volume.zones {
+            findings.check(format!("{path}.zones"), one_of("available volume zone", &self.volume_zones, zone));
+        }
+        if let Some(image) = image.filter(|image| disk_needed(image) > volume.size.into()) {
+            let message = format!("is {} GiB, and image '{}' needs {}", volume.size, image.name, disk_needed(image));
+            findings.error(format!("{path}.size"), message);
+        }
+    }
+}
+
+/// Those that match, or else all, to offer as choices.
+async fn images(cloud: &Cloud, config: &InstallConfig) -> Result<Vec<Image>, Error> {
+    let Some(config::Image::Named(wanted)) = &config.platform.image else { return Ok(Vec::new()) };
+    if uuid::Uuid::try_parse(wanted).is_ok()
+        && let Some(image) = cloud.get(wanted).await?
+    {
+        return Ok(vec![image]);
+    }
+    // Without the operator, Glance would take a name's own colon for one.
+    let named: Vec<Image> = cloud.list(&[("name", &format!("eq:{wanted}"))]).await?;
+    if named.is_empty() { cloud.list(&[("status", "active")]).await } else { Ok(named) }
+}
+
+fn disk_needed(image: &Image) -> u64 {
+    let bytes = image.properties.get("virtual_size").and_then(serde_json::Value::as_u64).unwrap_or(image.size);
+    image.min_disk.max(bytes.div_ceil(1 << 30))
+}
+
+fn suffices(flavor: &Flavor, pool: &Pool, is_master: bool, image: Option<&Image>) -> Result<(), String> {
+    let Flavor { name, vcpus, ram, disk, .. } = flavor;
+    // The sizes of a bare-metal flavor are only labels.
+    if flavor.extra_specs.get("baremetal").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
+        return Ok(());
+    }
+    if is_master && (*vcpus < MASTER_VCPUS || *ram < MASTER_MIB) {
+        return Err(format!(
+            "flavor '{name}' has {vcpus} vCPU and {ram} MiB, and kubeadm needs {MASTER_VCPUS} and {MASTER_MIB} on a master"
+        ));
+    }
+    let boots_from_disk = pool.root_volume.is_none();
+    match image {
+        _ if boots_from_disk && *disk == 0 => Err(format!("flavor '{name}' has no disk; give the pool a rootVolume")),
+        Some(image) if image.min_ram > *ram => {
+            Err(format!("flavor '{name}' has {ram} MiB, and image '{}' needs {}", image.name, image.min_ram))
+        }
+        Some(image) if boots_from_disk && disk_needed(image) > *disk => Err(format!(
+            "flavor '{name}' has a {disk} GiB disk, and image '{}' needs {}",
+            image.name,
+            disk_needed(image)
+        )),
+        _ => Ok(()),
+    }
+}

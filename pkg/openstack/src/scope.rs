@@ -1,0 +1,75 @@
+//! One cluster's view of a cloud: who it is, and the polls that its assets share.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use keelstack_asset::Poller;
+use keelstack_config::InfraId;
+use openstack_client::{Cloud, Error, Image, LoadBalancer, Resource, Server, Volume};
+
+use crate::machines;
+use crate::owner::Owner;
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
+pub type Listing<T> = Arc<Poller<Vec<T>>>;
+
+pub struct Scope {
+    pub cloud: Cloud,
+    pub owner: Owner,
+    pub servers: Listing<Server>,
+    pub volumes: Listing<Volume>,
+    pub balancers: Listing<LoadBalancer>,
+}
+
+impl Scope {
+    pub fn new(cloud: &Cloud, infra_id: &InfraId) -> Arc<Self> {
+        let owner = Owner::new(infra_id, cloud.project_id());
+        Arc::new(Self {
+            servers: listing(cloud, vec![("name", format!("^{infra_id}-"))]),
+            volumes: listing(cloud, vec![]),
+            balancers: listing(cloud, vec![("project_id", owner.project_id.clone())]),
+            cloud: cloud.clone(),
+            owner,
+        })
+    }
+
+    /// By name. Of two with one name, the one to keep comes first.
+    pub async fn list_servers(&self) -> Result<Vec<Server>, Error> {
+        let mut servers: Vec<Server> = self.cloud.list(&[("name", &format!("^{}-", self.owner.id))]).await?;
+        servers.retain(|server| self.owner.owns_server(server));
+        servers.sort_by_cached_key(|server| (server.name.clone(), !machines::is_sound(server), server.created.clone()));
+        Ok(servers)
+    }
+
+    pub async fn list_images(&self) -> Result<Vec<Image>, Error> {
+        let mut images: Vec<Image> = self.cloud.list(&[("tag", &self.owner.tag)]).await?;
+        images.retain(|image| self.owner.owns_image(image));
+        Ok(images)
+    }
+
+    /// Everything of a kind in the project, whoever made it.
+    pub async fn in_project<T: Resource>(&self) -> Result<Vec<T>, Error> {
+        self.cloud.list(&[("project_id", &self.owner.project_id)]).await
+    }
+}
+
+pub fn listing<T: Resource>(cloud: &Cloud, filters: Vec<(&'static str, String)>) -> Listing<T> {
+    let cloud = cloud.clone();
+    Poller::new(LONGEST_PAUSE, move || {
+        let (cloud, filters) = (cloud.clone(), filters.clone());
+        async move {
+            let filters: Vec<_> = filters.iter().map(|(key, value)| (*key, value.as_str())).collect();
+            Ok(cloud.list(&filters).await?)
+        }
+    })
+}
+
+/// Polls until `check` gives a value or an error. It gets `None` once the item is gone.
+pub async fn watch<T: Resource, R>(
+    listing: &Listing<T>,
+    id: &str,
+    mut check: impl FnMut(Option<&T>) -> anyhow::Result<Option<R>>,
+) -> anyhow::Result<R> {
+    listing.until(|items| check(items.iter().find(|item| item.id() == id))).await
+}

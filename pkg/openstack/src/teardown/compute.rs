@@ -1,0 +1,147 @@
+//! Deleting what takes a while to go: servers, balancers and volumes, and what they hold on to.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{anyhow, bail};
+use keelstack_asset::{Change, Done, Graph, Step};
+use keelstack_cluster::MachineState;
+use openstack_client::{Error, LoadBalancer, Resource, Server, Volume};
+
+use super::{Teardown, add_blocked, deletion, label};
+use crate::inventory::has;
+use crate::scope::{Listing, Scope, listing, watch};
+use crate::{machines, write};
+
+/// A service that has given up on a deletion this often will not manage the next either.
+const MAX_REQUESTS: u32 = 5;
+
+/// What to do about a resource that is still there.
+enum Next {
+    Request,
+    Wait,
+}
+
+impl Teardown<'_> {
+    pub(super) fn add_servers(&mut self, graph: &mut Graph, drained: &BTreeMap<String, Done>) {
+        for server in &self.doomed.servers {
+            let change =
+                deletion::<Server>(&server.name).destructive(self.is_pruning() && server.launched_at.is_some());
+            let parents = self.after.into_iter().chain(drained.get(&server.name).copied()).collect();
+            self.gone.insert(server.id.clone(), add_server(graph, self.scope, server.clone(), change, parents));
+        }
+        for group in &self.doomed.server_groups {
+            // While pruning, a member may stay for want of a drain.
+            self.add_plain(graph, group, self.ends_of(group.members.iter().filter(|_| self.is_pruning())));
+        }
+    }
+
+    /// Its floating IP goes first, as the link between them may be all that says whose that is.
+    pub(super) fn add_balancers(&mut self, graph: &mut Graph) {
+        for balancer in &self.doomed.balancers {
+            let mut parents = self.ends_of(self.addresses_on(&balancer.vip_port_id));
+            if !self.scope.owner.made(balancer) {
+                // The cluster's controller would make it again.
+                parents.extend(self.ends(&self.doomed.servers));
+            }
+            self.gone.insert(balancer.id.clone(), add_balancer(graph, self.scope, balancer.clone(), parents));
+        }
+    }
+
+    pub(super) fn add_storage(&mut self, graph: &mut Graph) {
+        let servers = &self.doomed.servers;
+        for volume in &self.doomed.root_volumes {
+            let gone = if let Some(foreign) = volume.attachments.iter().find(|it| !has(servers, &it.server_id)) {
+                let cause = format!("server {} has it attached, and is not this cluster's", foreign.server_id);
+                add_blocked(graph, format!("volume {}", label(volume)), cause)
+            } else {
+                let holds = |server: &&Server| {
+                    server.name == volume.name || volume.attachments.iter().any(|it| it.server_id == server.id)
+                };
+                add_volume(graph, self.scope, volume.clone(), self.ends(servers.iter().filter(holds)))
+            };
+            self.gone.insert(volume.id.clone(), gone);
+        }
+        for image in &self.doomed.images {
+            // On Ceph, disks are clones that hold their image.
+            let holders = [self.ends(servers), self.ends(&self.doomed.root_volumes)].concat();
+            let parents = if image.name.ends_with("-rhcos") { holders } else { self.after.into_iter().collect() };
+            self.add_plain(graph, image, parents);
+        }
+    }
+}
+
+pub fn add_server(graph: &mut Graph, scope: &Arc<Scope>, server: Server, change: Change, parents: Vec<Done>) -> Done {
+    let scope = Arc::clone(scope);
+    let gone = graph.add(format!("old server {}", server.name), parents, |step, _| async move {
+        // The shared poll goes by the cluster's names, and so misses one that was named otherwise.
+        let own_poll = || listing(&scope.cloud, vec![("name", format!("^{}$", regex::escape(&server.name)))]);
+        let servers =
+            if server.name.starts_with(&scope.owner.name("")) { Arc::clone(&scope.servers) } else { own_poll() };
+        let next = |server: &Server| {
+            let is_going = machines::state(server) == MachineState::Deleting;
+            (if is_going { Next::Wait } else { Next::Request }, server.status.clone())
+        };
+        step.perform(change, remove(&step, &scope, &servers, server.clone(), next)).await
+    });
+    gone.done()
+}
+
+pub fn add_balancer(graph: &mut Graph, scope: &Arc<Scope>, balancer: LoadBalancer, parents: Vec<Done>) -> Done {
+    let (scope, name) = (Arc::clone(scope), label(&balancer));
+    let gone = graph.add(format!("old load balancer {name}"), parents, |step, _| async move {
+        let next = |balancer: &LoadBalancer| {
+            let status = balancer.provisioning_status.clone();
+            (if status.starts_with("PENDING") || status == "DELETED" { Next::Wait } else { Next::Request }, status)
+        };
+        let change = deletion::<LoadBalancer>(name).taking([("load_balancer", -1), ("port", -1)]);
+        step.perform(change, remove(&step, &scope, &scope.balancers, balancer, next)).await
+    });
+    gone.done()
+}
+
+/// Nova may be deleting it already, or be about to let go of it.
+pub fn add_volume(graph: &mut Graph, scope: &Arc<Scope>, volume: Volume, parents: Vec<Done>) -> Done {
+    let (scope, name) = (Arc::clone(scope), label(&volume));
+    let gone = graph.add(format!("old volume {name}"), parents, |step, _| async move {
+        let next = |volume: &Volume| {
+            let is_idle = volume.status == "available" || volume.status.starts_with("error");
+            (if is_idle { Next::Request } else { Next::Wait }, volume.status.clone())
+        };
+        let change = deletion::<Volume>(name).taking([("volumes", -1), ("gigabytes", -volume.size.cast_signed())]);
+        step.perform(change, remove(&step, &scope, &scope.volumes, volume, next)).await
+    });
+    gone.done()
+}
+
+/// Asks for the deletion whenever `next` says that none is under way, until the item is gone.
+async fn remove<T: Resource>(
+    step: &Step,
+    scope: &Scope,
+    listing: &Listing<T>,
+    item: T,
+    next: impl Fn(&T) -> (Next, String),
+) -> anyhow::Result<()> {
+    let (mut due, mut refusal) = (matches!(next(&item).0, Next::Request), None);
+    for _ in 0..=MAX_REQUESTS {
+        if due {
+            refusal = match write::delete::<T>(&scope.cloud, item.id()).await {
+                // Cinder says 400 to a request that another has overtaken.
+                Err(cause) if cause.downcast_ref::<Error>().is_some_and(|error| error.status() == Some(400)) => {
+                    Some(cause)
+                }
+                other => other.map(|()| None)?,
+            };
+        }
+        due = watch(listing, item.id(), |item| {
+            let Some((next, status)) = item.map(&next) else { return Ok(Some(false)) };
+            step.waiting(format!("it is still {status}"));
+            Ok(matches!(next, Next::Request).then_some(true))
+        })
+        .await?;
+        if !due {
+            return Ok(());
+        }
+    }
+    bail!(refusal.unwrap_or_else(|| anyhow!("the cloud accepts its deletion, but then keeps it")))
+}

@@ -1,0 +1,282 @@
+//! Deleting Neutron's resources, and naming whatever foreign holds one.
+
+use std::sync::Arc;
+
+use anyhow::bail;
+use keelstack_asset::{Action, Change, Done, Graph};
+use openstack_client::{FloatingIp, Method, Network, Port, Resource, Router, SecurityGroup, Service, Subnet, Tagged};
+use serde_json::json;
+
+use super::{Teardown, add_blocked, add_deletion, deletion, label};
+use crate::inventory::{address_of, has, is_neutrons, is_router_interface};
+use crate::scope::Scope;
+use crate::write;
+
+impl Teardown<'_> {
+    /// The floating IPs on a port, ours or not.
+    pub(super) fn addresses_on<'b>(&'b self, port_id: &'b str) -> impl Iterator<Item = &'b str> {
+        let all = self.doomed.floating_ips.iter().chain(&self.doomed.others.floating_ips);
+        all.filter(move |address| address.port_id.as_deref() == Some(port_id)).map(Resource::id)
+    }
+
+    pub(super) fn add_floating_ips(&mut self, graph: &mut Graph) {
+        let doomed = self.doomed;
+        for address in &doomed.floating_ips {
+            let parents = self.after.into_iter().collect();
+            let gone = add_deletion::<FloatingIp>(graph, self.scope, &address.id, address_of(address), parents);
+            self.gone.insert(address.id.clone(), gone);
+        }
+        let is_ours = |port: &String| {
+            doomed.ports.iter().any(|it| it.id == *port && self.foreign_server_on(it).is_none())
+                || doomed.balancers.iter().any(|balancer| balancer.vip_port_id == *port)
+                || (!self.is_pruning() && has(&doomed.others.borrowed_ports, port))
+                || doomed.others.ports.iter().any(|it| it.id == *port && has(&doomed.servers, &it.device_id))
+        };
+        let attached =
+            doomed.others.floating_ips.iter().filter(|address| address.port_id.as_ref().is_some_and(is_ours));
+        for address in attached.collect::<Vec<_>>().into_iter().cloned() {
+            let (cloud, id, name) = (self.scope.cloud.clone(), address.id.clone(), address_of(&address));
+            // While pruning, the server behind it serves until it is drained.
+            let port = doomed.ports.iter().find(|port| Some(&port.id) == address.port_id.as_ref());
+            let parents = self.ends_of(port.map(|port| &port.device_id).filter(|_| self.is_pruning()));
+            let detached = graph.add(format!("borrowed floating IP {name}"), parents, |step, _| async move {
+                let detach = async {
+                    // Its owner may have moved it since it was listed.
+                    if cloud.get::<FloatingIp>(&address.id).await?.is_some_and(|now| now.port_id == address.port_id) {
+                        write::update::<FloatingIp>(&cloud, &address.id, json!({"port_id": null})).await?;
+                    }
+                    Ok(())
+                };
+                step.perform(Change::new(Action::Detach, "floating IP", name), detach).await
+            });
+            self.gone.insert(id, detached.done());
+        }
+    }
+
+    fn foreign_server_on<'b>(&self, port: &'b Port) -> Option<&'b str> {
+        self.doomed.others.servers.iter().any(|server| server.id == port.device_id).then_some(&port.device_id)
+    }
+
+    pub(super) fn add_ports(&mut self, graph: &mut Graph) {
+        let doomed = self.doomed;
+        // A server that is still being built has not put its ID on its ports yet.
+        let servers_on = |port: &Port| {
+            let is_its = |name: &str| port.name == name || port.name.starts_with(&format!("{name}-net-"));
+            let servers = doomed.servers.iter().filter(|server| server.id == port.device_id || is_its(&server.name));
+            servers.map(Resource::id).collect::<Vec<_>>()
+        };
+        for port in &doomed.ports {
+            if let Some(server) = self.foreign_server_on(port) {
+                let cause = format!("server {server} uses it, and is not this cluster's");
+                self.gone.insert(port.id.clone(), add_blocked(graph, format!("port {}", label(port)), cause));
+            }
+        }
+        for trunk in &doomed.trunks {
+            let parent = doomed.ports.iter().chain(&doomed.others.ports).find(|port| port.id == trunk.port_id);
+            let servers = parent.map_or_else(|| doomed.servers.iter().map(Resource::id).collect(), servers_on);
+            self.add_plain(graph, trunk, self.ends_of(servers.into_iter().chain([trunk.port_id.as_str()])));
+        }
+        for port in doomed.ports.iter().filter(|port| !self.gone.contains_key(&port.id)).collect::<Vec<_>>() {
+            let trunks = doomed.trunks.iter().filter(|trunk| trunk.port_id == port.id || trunk.id == port.device_id);
+            let balancers = doomed.balancers.iter().filter(|balancer| balancer.vip_port_id == port.id);
+            let holders =
+                servers_on(port).into_iter().chain(trunks.map(Resource::id)).chain(balancers.map(Resource::id));
+            let parents = self.ends_of(holders.chain(self.addresses_on(&port.id)));
+            self.add_plain(graph, port, parents);
+        }
+        if !self.is_pruning() {
+            self.add_releases(graph);
+        }
+    }
+
+    /// Takes the cluster's groups and tags off what it borrowed. The tag goes last, as it is how they are found.
+    fn add_releases(&mut self, graph: &mut Graph) {
+        let (doomed, owner) = (self.doomed, &self.scope.owner);
+        for port in doomed.others.borrowed_ports.clone() {
+            let (scope, id, parents) =
+                (Arc::clone(self.scope), port.id.clone(), self.ends_of(self.addresses_on(&port.id)));
+            let mut groups = port.security_groups.clone();
+            groups.retain(|id| !has(&doomed.security_groups, id));
+            let released = graph.add(format!("borrowed port {}", label(&port)), parents, |step, _| async move {
+                let release = async {
+                    if groups != port.security_groups {
+                        write::update::<Port>(&scope.cloud, &port.id, json!({"security_groups": groups})).await?;
+                    }
+                    untag(&scope, &port, &scope.owner.borrowed_tag()).await
+                };
+                step.perform(Change::new(Action::Detach, "port", label(&port)), release).await
+            });
+            self.gone.insert(id, released.done());
+        }
+        let tag = owner.primary_network_tag();
+        for network in doomed.others.networks.iter().filter(|network| network.tags.contains(&tag)).cloned() {
+            let (scope, tag) = (Arc::clone(self.scope), tag.clone());
+            graph.add(format!("borrowed network {}", label(&network)), (), |step, ()| async move {
+                step.perform(Change::new(Action::Detach, "network", label(&network)), untag(&scope, &network, &tag))
+                    .await
+            });
+        }
+    }
+
+    pub(super) fn add_security_groups(&mut self, graph: &mut Graph) {
+        let doomed = self.doomed;
+        for group in &doomed.security_groups {
+            let ports = doomed.ports.iter().chain(&doomed.others.borrowed_ports);
+            let mut parents = self.ends(ports.filter(|port| port.security_groups.contains(&group.id)));
+            // Ports that Nova and Octavia made go with their servers and balancers.
+            parents.extend(self.ends(&doomed.servers));
+            parents.extend(self.ends(doomed.balancers.iter().filter(|_| !self.scope.owner.made(group))));
+            let uses: fn(&Port, &str) -> bool = |port, id| port.security_groups.iter().any(|group| group == id);
+            self.add_held::<SecurityGroup>(graph, group, parents, ("security_groups", uses));
+        }
+    }
+
+    /// What is foreign on the cluster's networks, and does not go with one of its servers or balancers.
+    fn strangers(&self) -> impl Iterator<Item = &Port> {
+        let doomed = self.doomed;
+        doomed.others.ports.iter().filter(|port| {
+            let passes =
+                has(&doomed.servers, &port.device_id) || doomed.balancers.iter().any(|it| it.vip_port_id == port.id);
+            doomed.has_ground_under(port) && is_foreign(self.scope, port) && !passes
+        })
+    }
+
+    pub(super) fn add_networks_and_routers(&mut self, graph: &mut Graph) {
+        let doomed = self.doomed;
+        // Strangers keep their network, and their way out of it.
+        for network in &doomed.networks {
+            let mut holders: Vec<_> =
+                self.strangers().filter(|port| port.network_id == network.id).map(describe).collect();
+            let subnets = network.subnets.iter().filter(|id| !has(&doomed.subnets, id));
+            holders.extend(subnets.map(|id| format!("subnet {id}")));
+            if !holders.is_empty() {
+                self.gone.insert(
+                    network.id.clone(),
+                    add_blocked(graph, format!("network {}", label(network)), held_by(&holders)),
+                );
+            }
+        }
+        let interfaces: Vec<_> = doomed
+            .others
+            .ports
+            .iter()
+            .filter(|port| is_router_interface(port) && doomed.has_ground_under(port))
+            .collect();
+        for port in &interfaces {
+            let addresses = doomed.floating_ips.iter().chain(&doomed.others.floating_ips);
+            let routed = addresses.filter(|address| address.router_id.as_ref() == Some(&port.device_id));
+            let parents = self.ends_of(routed.map(Resource::id).chain([port.network_id.as_str()]));
+            self.gone.insert(port.id.clone(), self.add_interface_removal(graph, port, parents));
+        }
+        for router in &doomed.routers {
+            let parents = self.ends(interfaces.iter().copied().filter(|port| port.device_id == router.id));
+            let uses: fn(&Port, &str) -> bool = |port, id| port.device_id == id && is_router_interface(port);
+            self.add_held::<Router>(graph, router, parents, ("device_id", uses));
+        }
+        let on = |network: &str| {
+            let ports = doomed.ports.iter().chain(interfaces.iter().copied()).filter(|port| port.network_id == network);
+            [self.ends(ports), self.ends(&doomed.servers), self.ends(&doomed.balancers)].concat()
+        };
+        let networks = doomed.networks.iter().filter(|network| !self.gone.contains_key(&network.id));
+        let networks: Vec<_> = networks.map(|network| (network, on(&network.id))).collect();
+        let lone_subnets = doomed.subnets.iter().filter(|subnet| !has(&doomed.networks, &subnet.network_id));
+        let lone_subnets: Vec<_> = lone_subnets.map(|subnet| (subnet, on(&subnet.network_id))).collect();
+        for (subnet, parents) in lone_subnets {
+            self.add_plain(graph, subnet, parents);
+        }
+        for (network, parents) in networks {
+            let uses: fn(&Port, &str) -> bool = |port, id| port.network_id == id && !is_neutrons(port);
+            self.add_held::<Network>(graph, network, parents, ("network_id", uses));
+        }
+        for subnet in doomed.subnets.iter().filter(|subnet| has(&doomed.networks, &subnet.network_id)) {
+            let change = deletion::<Subnet>(label(subnet));
+            graph.add(format!("subnet {}", label(subnet)), self.ends_of([&subnet.network_id]), |step, _| async move {
+                // It went with its network.
+                step.record(change);
+                Ok(())
+            });
+        }
+    }
+
+    fn add_interface_removal(&self, graph: &mut Graph, port: &Port, parents: Vec<Done>) -> Done {
+        let router = self.doomed.routers.iter().find(|router| router.id == port.device_id);
+        let action = if router.is_some() { Action::Delete } else { Action::Detach };
+        let name = format!("{} of {}", addresses(port), router.map_or_else(|| port.device_id.clone(), label));
+        let (cloud, port) = (self.scope.cloud.clone(), port.clone());
+        let removed = graph.add(format!("router interface {name}"), parents, move |step, _| async move {
+            let call = || {
+                let path = ["routers", &port.device_id, "remove_router_interface"];
+                cloud.call(Service::Network, Method::PUT, &path).json(json!({"port_id": port.id})).done()
+            };
+            let remove = async {
+                match write::patiently(call).await {
+                    Err(error) if !error.is_not_found() => Err(error.into()),
+                    _ => Ok(()),
+                }
+            };
+            step.perform(Change::new(action, "router interface", name), remove).await
+        });
+        removed.done()
+    }
+
+    /// Deletes what ports can hold. If it is refused, `filter` lists those ports and `uses` proves each.
+    fn add_held<T: Resource>(
+        &mut self,
+        graph: &mut Graph,
+        item: &T,
+        parents: Vec<Done>,
+        (filter, uses): (&'static str, fn(&Port, &str) -> bool),
+    ) {
+        let (scope, id, name) = (Arc::clone(self.scope), item.id().to_owned(), label(item));
+        let gone = graph.add(format!("{} {name}", T::KIND.noun), parents, move |step, _| async move {
+            let delete = async {
+                match scope.cloud.delete::<T>(&id).await {
+                    Err(error) if write::is_busy(&error) => {}
+                    other => return Ok(other?),
+                }
+                let ports = scope.cloud.list::<Port>(&[(filter, &id)]).await?;
+                let foreign =
+                    ports.iter().filter(|port| uses(port, &id) && !scope.owner.owns(*port) && !is_amphoras(port));
+                let holders: Vec<_> = foreign.map(describe).collect();
+                if !holders.is_empty() {
+                    bail!(held_by(&holders));
+                }
+                write::delete::<T>(&scope.cloud, &id).await
+            };
+            step.perform(deletion::<T>(name), delete).await
+        });
+        self.gone.insert(item.id().to_owned(), gone.done());
+    }
+}
+
+async fn untag<T: Tagged>(scope: &Scope, item: &T, tag: &str) -> anyhow::Result<()> {
+    let kept: Vec<_> = item.tags().iter().filter(|kept| *kept != tag).cloned().collect();
+    write::set_tags::<T>(&scope.cloud, item.id(), &kept).await
+}
+
+/// It goes with its balancer, whose VIP has a port of its own to be named by.
+fn is_amphoras(port: &Port) -> bool {
+    port.name.starts_with("octavia-lb-vrrp-")
+}
+
+fn is_foreign(scope: &Scope, port: &Port) -> bool {
+    !scope.owner.owns(port) && !is_neutrons(port) && !is_amphoras(port)
+}
+
+fn addresses(port: &Port) -> String {
+    port.fixed_ips.iter().map(|fixed| fixed.ip_address.to_string()).collect::<Vec<_>>().join(" and ")
+}
+
+fn describe(port: &Port) -> String {
+    let name = if port.name.is_empty() { String::new() } else { format!("'{}' ", port.name.escape_debug()) };
+    let device = match port.device_owner.as_str() {
+        owner if owner.starts_with("compute:") => format!(" of server {}", port.device_id),
+        "Octavia" => format!(" of load balancer {}", port.device_id.trim_start_matches("lb-")),
+        _ => String::new(),
+    };
+    format!("port {name}{} at {}{device}", port.id, addresses(port))
+}
+
+fn held_by(holders: &[String]) -> String {
+    format!("it is in use by what is not this cluster's, and was left alone: {}", holders.join("; "))
+}
