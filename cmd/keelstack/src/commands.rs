@@ -24,7 +24,7 @@ use crate::{log, survey};
 /// Those that leave something half done when interrupted see to signals themselves.
 pub async fn run(command: Command, directory: &Directory) -> Result<(), Error> {
     match command {
-        Command::Create(Create::InstallConfig) => interruptible(Box::pin(survey::run(directory))).await,
+        Command::Create(Create::InstallConfig) => interruptible(survey::run(directory)).await,
         Command::Create(Create::Manifests) => files::create(directory, Stage::Manifests).await,
         Command::Create(Create::IgnitionConfigs) => {
             files::create(directory, Stage::RoleConfigs(UserDataFormat::Ignition)).await

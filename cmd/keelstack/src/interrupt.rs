@@ -26,11 +26,15 @@ pub fn interrupted() -> Error {
 }
 
 /// Each signal ends one such piece of work, so a caller can still clean up after it.
-pub async fn interruptible<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-    tokio::select! {
-        biased;
-        () = SIGNAL.notified() => Err(interrupted()),
-        result = work => result,
+pub fn interruptible<T>(work: impl Future<Output = Result<T, Error>>) -> impl Future<Output = Result<T, Error>> {
+    // Whole commands are large, and each wrapper would copy them.
+    let work = Box::pin(work);
+    async move {
+        tokio::select! {
+            biased;
+            () = SIGNAL.notified() => Err(interrupted()),
+            result = work => result,
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressStyle};
 use keelstack_asset::{Action, Change, Event};
 use keelstack_install::{Error, Run};
 use tracing::Level;
@@ -109,6 +109,10 @@ impl View {
             Event::Waiting { asset, reason } => {
                 tracing::debug!("{asset}: {reason}");
                 self.note(asset, reason.to_owned(), None);
+            }
+            Event::Transferred { asset, done, total } => {
+                let of_total = total.map(|total| format!(" of {}", HumanBytes(total))).unwrap_or_default();
+                self.note(asset, format!("{}{of_total}", HumanBytes(done)), total.map(|total| (done, total)));
             }
             Event::Changed(change) => announce(change),
             Event::Finished { asset } => {

@@ -122,11 +122,13 @@ impl Metadata {
         Self {
             cluster_name: Some(cluster_name.to_owned()),
             cluster_id: Some(uuid::Uuid::new_v4().to_string()),
-            infra_id: InfraId::generate(cluster_name),
-            cloud: None,
-            project_id: None,
-            regions: Vec::new(),
+            ..Self::bare(InfraId::generate(cluster_name))
         }
+    }
+
+    /// A cluster of which only the ID is known.
+    pub fn bare(infra_id: InfraId) -> Self {
+        Self { cluster_name: None, cluster_id: None, infra_id, cloud: None, project_id: None, regions: Vec::new() }
     }
 
     /// Reads our own files and those of `openshift-install`.

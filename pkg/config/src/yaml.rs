@@ -59,6 +59,10 @@ fn documents(text: &str, shapes: &[Node]) -> Result<Vec<Node>, String> {
 }
 
 fn syntax_error(text: &str, error: &serde_yaml::Error) -> String {
+    // The library's own guard, which can trip before the budget does, has no error kind to match.
+    if error.to_string() == "repetition limit exceeded" {
+        return "has aliases that expand past the limit; write the repeated parts out".into();
+    }
     // The two causes that an editor does not show.
     let hint = if text.lines().any(|line| line.trim_start_matches(' ').starts_with('\t')) {
         "; indent with spaces, not tabs"

@@ -49,9 +49,10 @@ impl Plan {
         let unused = pinned.is_none() && workspace.metadata.is_none();
         let site = platform.inspect(&workspace.config, &workspace.infra_id(), unused).await?;
         let machines = site.machines();
-        if workspace.lost_state && pinned.is_none() && !machines.is_empty() {
+        if pinned.is_none() && !machines.is_empty() {
             return Err(keys_are_lost(&machines));
         }
+        workspace.check_for_stale_files()?;
         let format = (pinned.map(|pinned| pinned.user_data_format))
             .or(workspace.config.user_data_format)
             .or(site.user_data_format())

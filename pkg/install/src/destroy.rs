@@ -4,88 +4,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::future::try_join_all;
-use keelstack_asset::{Access, Action, Change, Directory, Files, Mode, OnFailure, Versioned, Walk};
+use keelstack_asset::{Action, Change, Mode, OnFailure, Walk};
 use keelstack_cluster::{Holdings, Item, Platform};
-use keelstack_config::{InfraId, Metadata};
-use secrecy::SecretString;
+use keelstack_config::InfraId;
 
 use crate::error::some_of;
-use crate::file_assets::MANIFESTS;
-use crate::state::{self, State};
-use crate::workspace::{METADATA, check_project, read_metadata};
-use crate::{Class, Error, Run};
+use crate::{Class, Error, Run, Target};
 
-/// The last `metadata.json`, kept so that destroying twice still has something to check.
-const TOMBSTONE: &str = "destroyed.json";
 /// A dying cluster can make a last balancer or volume. More rounds than this mean that something else is at work.
 const MAX_ROUNDS: usize = 4;
-
-/// The cluster that a command without a config is about.
-#[derive(Clone)]
-pub struct Target {
-    pub metadata: Metadata,
-    /// Set when the directory belongs to this cluster.
-    pub directory: Option<Directory>,
-}
-
-impl Target {
-    pub fn find(directory: &Directory, infra_id: Option<InfraId>) -> Result<Self, Error> {
-        let in_directory = |metadata| Self { metadata, directory: Some(directory.clone()) };
-        let current = read_metadata(directory, METADATA);
-        if let Some(infra_id) = infra_id {
-            let bare = Metadata {
-                cluster_name: None,
-                cluster_id: None,
-                infra_id,
-                cloud: None,
-                project_id: None,
-                regions: vec![],
-            };
-            let same = current.ok().flatten().filter(|metadata| metadata.infra_id == bare.infra_id);
-            return Ok(same.map_or(Self { metadata: bare, directory: None }, in_directory));
-        }
-        if let Some(metadata) = current? {
-            return Ok(in_directory(metadata));
-        }
-        let root = directory.root().display();
-        if let Some(state) = State::load(directory)?.map(|state| state.get())
-            && let Some(pinned) = state.pinned
-        {
-            return Ok(in_directory(Metadata {
-                cluster_name: Some(state.cluster_name),
-                cluster_id: state.cluster_id,
-                infra_id: state.infra_id,
-                cloud: Some(pinned.cloud),
-                project_id: Some(pinned.project_id),
-                regions: pinned.region.into_iter().collect(),
-            }));
-        }
-        let destroyed = read_metadata(directory, &Directory::private(TOMBSTONE))?;
-        destroyed.map(|metadata| Self { metadata, directory: None }).ok_or_else(|| {
-            Error::new(Class::Other, format!("there is no {METADATA} in {root}, so no cluster was created from it"))
-                .hint("name the cluster's folder with --dir, or find it with `keelstack list clusters` and pass --infra-id")
-        })
-    }
-
-    pub(crate) fn check_account(&self, platform: &dyn Platform) -> Result<(), Error> {
-        check_project(self.metadata.project_id.as_deref(), &platform.account())
-    }
-
-    /// All that the private state holds which must stay out of logs.
-    pub fn secrets(&self) -> Vec<SecretString> {
-        self.state().map(|state| state.read(State::secrets)).unwrap_or_default()
-    }
-
-    /// A damaged state file must not stand in the way of a destroy; its tokens expire by themselves.
-    fn state(&self) -> Option<Versioned<State>> {
-        State::load(self.directory.as_ref()?).ok()?
-    }
-
-    async fn revoke_key_tokens(&self, platform: &dyn Platform) -> anyhow::Result<()> {
-        let tokens = self.state().and_then(|state| state.read(State::issued_key_tokens)).unwrap_or_default();
-        try_join_all(tokens.iter().map(|token| platform.revoke(token))).await.map(drop)
-    }
-}
 
 /// A cluster as found, ready to be deleted.
 pub struct Destruction {
@@ -149,9 +76,7 @@ impl Destruction {
             let hint = "put that right and run the same command again; it deletes what is left";
             return Err(Error { class: Class::Other, causes, hint: None }.hint(hint));
         }
-        if let Some(directory) = &target.directory {
-            clear(directory, &target.metadata)?;
-        }
+        target.clear_directory()?;
         Ok(changes)
     }
 }
@@ -207,17 +132,4 @@ fn remains(report: &keelstack_asset::Report) -> Error {
         error.causes.push(format!("so these remain too: {}", some_of(&skipped)));
     }
     error
-}
-
-/// Leaves the user's own files, and a directory in which create works again. `metadata.json` goes last.
-fn clear(directory: &Directory, metadata: &Metadata) -> Result<(), Error> {
-    directory.write(&Directory::private(TOMBSTONE), metadata.to_json().as_bytes(), Access::Secret)?;
-    for name in Files::open(directory)?.clear()?.iter().filter(|name| !name.starts_with(MANIFESTS)) {
-        // It trusts a CA that is gone, and would win over the next cluster's own.
-        let aside = format!("{name}.{}", metadata.infra_id);
-        directory.rename(name, &aside)?;
-        tracing::info!("Your edited {name} belonged to this cluster, and is now {aside}");
-    }
-    directory.remove(&Directory::private(state::FILE))?;
-    Ok(directory.remove(METADATA)?)
 }

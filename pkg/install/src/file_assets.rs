@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Context;
-use keelstack_asset::{Access, Change, Done, Graph, Mode, Output, Walk};
+use keelstack_asset::{Access, Change, Directory, Done, Graph, Mode, Output, Walk};
 use keelstack_cluster::parse_manifests;
 use keelstack_config::{Problem, UserDataFormat};
 use keelstack_node::Role;
@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 use crate::{Class, Error, Workspace};
 
 pub const KUBECONFIG: &str = "auth/kubeconfig";
-pub(crate) const MANIFESTS: &str = "manifests";
+const MANIFESTS: &str = "manifests";
 
 /// An asset at which users can stop, to read or edit it.
 #[derive(Clone, Copy, Debug)]
@@ -35,6 +35,7 @@ impl Manifests {
 
 /// Finds what is wrong with the user's manifests, or with the config once it is rendered. Writes nothing.
 pub async fn check_files(workspace: &Workspace, stage: Stage) -> Result<(), Error> {
+    workspace.check_for_stale_files()?;
     walk_files(workspace, stage, Mode::Plan, Class::Config).await.map(drop)
 }
 
@@ -92,6 +93,13 @@ pub(crate) fn role_config_name(role: Role, format: UserDataFormat) -> &'static s
         (Role::Master, UserDataFormat::CloudInit) => "master.cloud-init.yaml",
         (Role::Worker, UserDataFormat::CloudInit) => "worker.cloud-init.yaml",
     }
+}
+
+/// Those files in the directory that hold one cluster's CA, and are of no use to any other.
+pub(crate) fn bound_to_keys(directory: &Directory) -> impl Iterator<Item = &'static str> {
+    let of_format = |format| [Role::Master, Role::Worker].map(|role| role_config_name(role, format));
+    let role_configs = [UserDataFormat::CloudInit, UserDataFormat::Ignition].into_iter().flat_map(of_format);
+    role_configs.chain([KUBECONFIG]).filter(|name| directory.path(name).exists())
 }
 
 /// Edits to the role configs of the other format would be lost without a word.

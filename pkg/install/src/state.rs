@@ -65,6 +65,22 @@ impl State {
         Versioned::new(directory, FILE, FORMAT, state)
     }
 
+    /// `None` until the first create.
+    pub fn metadata(&self) -> Option<Metadata> {
+        Some(self.metadata_at(self.pinned.as_ref()?))
+    }
+
+    pub fn metadata_at(&self, place: &Pinned) -> Metadata {
+        Metadata {
+            cluster_name: Some(self.cluster_name.clone()),
+            cluster_id: self.cluster_id.clone(),
+            infra_id: self.infra_id.clone(),
+            cloud: Some(place.cloud.clone()),
+            project_id: Some(place.project_id.clone()),
+            regions: place.region.iter().cloned().collect(),
+        }
+    }
+
     pub fn secrets(&self) -> Vec<SecretString> {
         let tokens = self.key_tokens.iter().flatten().cloned().chain(self.join_token.as_ref().map(JoinToken::expose));
         self.pki.secrets().into_iter().chain(tokens).map(SecretString::from).collect()

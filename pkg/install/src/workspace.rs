@@ -11,6 +11,7 @@ use keelstack_config::{
 use keelstack_node::Pki;
 use secrecy::SecretString;
 
+use crate::file_assets::bound_to_keys;
 use crate::state::State;
 use crate::{Class, Error, KUBECONFIG};
 
@@ -24,8 +25,8 @@ pub struct Workspace {
     pub(crate) state: Versioned<State>,
     pub(crate) files: Files,
     pub(crate) metadata: Option<Metadata>,
-    /// `metadata.json` names a cluster whose keys are not here.
-    pub(crate) lost_state: bool,
+    /// The directory had no private state.
+    has_new_keys: bool,
 }
 
 /// Logs the config's warnings, whether or not it has mistakes too.
@@ -94,20 +95,20 @@ impl Workspace {
             return Err(Problems::from(problem).into());
         }
         let metadata = read_metadata(directory, METADATA)?;
+        let saved = State::load(directory)?;
+        let pki = saved.as_ref().map(|saved| saved.read(|state| state.pki.clone()));
+        let has_new_keys = pki.is_none();
         // Until something is created, a renamed cluster may as well get a matching infra ID.
-        let saved = State::load(directory)?.filter(|saved| {
+        let saved = saved.filter(|saved| {
             saved.read(|state| state.pinned.is_some() || (metadata.is_none() && state.cluster_name == config.name))
         });
-        let lost_state = saved.is_none() && metadata.is_some();
-        let state = if let Some(saved) = saved {
-            saved
-        } else {
+        let state = saved.unwrap_or_else(|| {
             let identity = metadata.clone().unwrap_or_else(|| Metadata::new(&config.name));
-            State::fresh(directory, &config.name, identity, Pki::generate())
-        };
+            State::fresh(directory, &config.name, identity, pki.unwrap_or_else(Pki::generate))
+        });
         let files = Files::open(directory)?;
         let workspace =
-            Self { directory: directory.clone(), config: Arc::new(config), state, files, metadata, lost_state };
+            Self { directory: directory.clone(), config: Arc::new(config), state, files, metadata, has_new_keys };
         workspace.check_identity()?;
         Ok(workspace)
     }
@@ -149,6 +150,16 @@ impl Workspace {
         let pinned = self.state.read(|state| Some(state.pinned.as_ref()?.project_id.clone()));
         let expected = pinned.or_else(|| self.metadata.as_ref()?.project_id.clone());
         check_project(expected.as_deref(), &platform.account())
+    }
+
+    /// Files made with other keys would count as the user's edits, and give a cluster that can never work.
+    pub(crate) fn check_for_stale_files(&self) -> Result<(), Error> {
+        let stale: Vec<_> = bound_to_keys(&self.directory).filter(|_| self.has_new_keys).collect();
+        if stale.is_empty() {
+            return Ok(());
+        }
+        Err(Error::new(Class::Other, format!("the keys that belong to {} are not in this directory", stale.join(", ")))
+            .hint("restore the .keelstack folder from a backup, or move those files away to start anew"))
     }
 
     /// Revokes the masters' tokens and removes their key object, if there may be any.

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use keelstack_asset::{Access, Action, Change, Done, Graph, Output};
-use keelstack_cluster::{Builder, Endpoints, Network, Slot};
-use keelstack_config::Metadata;
+use keelstack_cluster::{Account, Builder, Endpoints, Network, Slot};
 use keelstack_node::{JoinToken, KeySource, Master, Node, Role, Start};
 use secrecy::ExposeSecret;
 
@@ -76,24 +75,11 @@ impl Blueprint {
         let (workspace, account) = (self.workspace.clone(), self.platform.account());
         let (user_data_format, formed) = (self.format, self.roster.formed);
         let written = graph.add(METADATA, identity, move |step, ()| async move {
-            let state = workspace.state.get();
-            let metadata = Metadata {
-                cluster_name: Some(state.cluster_name),
-                cluster_id: state.cluster_id,
-                infra_id: state.infra_id,
-                cloud: Some(account.cloud.clone()),
-                project_id: Some(account.project_id.clone()),
-                regions: account.region.iter().cloned().collect(),
-            };
+            let Account { cloud, project_id, region } = account;
+            let pinned =
+                Pinned { cloud, project_id, region, user_data_format, fields: workspace.config.fixed_fields() };
+            let metadata = workspace.state.read(|state| state.metadata_at(&pinned));
             if !step.is_plan() {
-                let fields = workspace.config.fixed_fields();
-                let pinned = Pinned {
-                    cloud: account.cloud,
-                    project_id: account.project_id,
-                    region: account.region,
-                    user_data_format,
-                    fields,
-                };
                 workspace.state.update(|state| {
                     state.pinned.get_or_insert(pinned);
                     state.server_settings = settings::current(&workspace.config);
