@@ -38,6 +38,10 @@ impl Scope {
     pub async fn list_servers(&self) -> Result<Vec<Server>, Error> {
         let mut servers: Vec<Server> = self.cloud.list(&[("name", &format!("^{}-", self.owner.id))]).await?;
         servers.retain(|server| self.owner.owns_server(server));
+        // A listing has the faults of only one of Nova's cells.
+        for server in servers.iter_mut().filter(|server| server.status == "ERROR" && server.fault.is_none()) {
+            server.fault = self.cloud.get::<Server>(&server.id).await?.and_then(|whole| whole.fault);
+        }
         servers.sort_by_cached_key(|server| (server.name.clone(), !machines::is_sound(server), server.created.clone()));
         Ok(servers)
     }

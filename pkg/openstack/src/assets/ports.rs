@@ -19,8 +19,6 @@ use crate::inventory::claim;
 use crate::scope::Scope;
 use crate::write;
 
-/// Neutron answers a bulk call only when all of it is done, and a pool's first servers should not wait for its last.
-const PORTS_PER_CALL: usize = 10;
 const ETHERNET_MTU: u32 = 1500;
 
 /// Where a port is, and who may talk to it.
@@ -38,8 +36,8 @@ impl Wanted {
         self.network.port_security_enabled != Some(false)
     }
 
-    fn fields(&self, name: &str, scope: &Scope, with_tags: bool) -> Value {
-        let mut fields = json!({"name": name, "description": scope.owner.description, "network_id": self.network.id});
+    fn fields(&self) -> Value {
+        let mut fields = json!({"network_id": self.network.id});
         if !self.fixed_ips.is_empty() {
             fields["fixed_ips"] = json!(self.fixed_ips);
         }
@@ -49,9 +47,6 @@ impl Wanted {
         if self.is_guarded() && !self.address_pairs.is_empty() {
             fields["allowed_address_pairs"] =
                 self.address_pairs.iter().map(|pair| json!({"ip_address": pair})).collect();
-        }
-        if with_tags {
-            fields["tags"] = json!([scope.owner.tag]);
         }
         fields
     }
@@ -97,7 +92,7 @@ impl Assets {
                 let fixed_ips = subnets.iter().zip(&ranges).filter_map(fixed).collect();
                 Wanted { network, fixed_ips, security_groups: vec![group.id], address_pairs: Vec::new() }
             };
-            let port = self.add_ports(graph, vec![name], parents, wanted).remove(0);
+            let port = self.add_port(graph, &name, parents, wanted);
             graph.add(format!("{role} VIP"), port, |_, port| async { Ok(port.id) })
         })
     }
@@ -125,21 +120,18 @@ impl Assets {
         after: &[Done],
     ) -> BTreeMap<String, Output<Interface>> {
         let mut interfaces = BTreeMap::new();
-        for batch in slots.chunk_by(|a, b| a.pool.name == b.pool.name).flat_map(|pool| pool.chunks(PORTS_PER_CALL)) {
-            let extra_groups = batch[0].pool.additional_security_group_ids.clone();
-            let address_pairs = address_pairs(&self.config, &batch[0]);
-            let parents = (ground.network.clone(), ground.subnets.clone(), groups.of(&batch[0]), after.to_vec());
+        for slot in slots {
+            let extra_groups = slot.pool.additional_security_group_ids.clone();
+            let address_pairs = address_pairs(&self.config, slot);
+            let parents = (ground.network.clone(), ground.subnets.clone(), groups.of(slot), after.to_vec());
             let wanted = |(network, subnets, group, _): (Network, Vec<Subnet>, SecurityGroup, _)| {
-                // Neutron gives every port its address on a SLAAC subnet, asked for or not.
                 let fixed_ips = subnets.iter().map(|subnet| json!({"subnet_id": subnet.id})).collect();
                 Wanted { network, fixed_ips, security_groups: [vec![group.id], extra_groups].concat(), address_pairs }
             };
-            let ports = self.add_ports(graph, batch.iter().map(|slot| slot.name.clone()).collect(), parents, wanted);
-            for (slot, port) in batch.iter().zip(ports) {
-                interfaces.insert(slot.name.clone(), self.add_node_interface(graph, slot, &port, ground));
-                let ready = if self.config.platform.trunk_support { self.add_trunk(graph, slot, port) } else { port };
-                self.ports.insert(slot.name.clone(), ready);
-            }
+            let port = self.add_port(graph, &slot.name, parents, wanted);
+            interfaces.insert(slot.name.clone(), self.add_node_interface(graph, slot, &port, ground));
+            let ready = if self.config.platform.trunk_support { self.add_trunk(graph, slot, port) } else { port };
+            self.ports.insert(slot.name.clone(), ready);
         }
         interfaces
     }
@@ -155,54 +147,36 @@ impl Assets {
                 let security_groups = [vec![group.id], extra_groups].concat();
                 Wanted { network, fixed_ips: Vec::new(), security_groups, address_pairs: Vec::new() }
             };
-            self.add_ports(graph, vec![name], group.clone(), wanted).pop()
+            Some(self.add_port(graph, &name, group.clone(), wanted))
         };
         slot.pool.additional_network_ids.iter().enumerate().filter_map(port).collect()
     }
 
-    /// Like ports, of which the missing are made in one call.
-    fn add_ports<P: Parents>(
+    /// One call each, as Neutron's bulk call drops address pairs without a word.
+    fn add_port<P: Parents>(
         &mut self,
         graph: &mut Graph,
-        names: Vec<String>,
+        name: &str,
         parents: P,
         wanted: impl FnOnce(P::Values) -> Wanted + Send + 'static,
-    ) -> Vec<Output<Port>> {
-        let existing: Vec<_> =
-            names.iter().map(|name| claim(&mut self.left.ports, |port| port.name == *name)).collect();
-        let missing = names.iter().zip(&existing).filter(|(_, port)| port.is_none());
-        let missing: Vec<_> = missing.map(|(name, _)| name.clone()).collect();
-        let (scope, with_tags) = (Arc::clone(&self.scope), self.facts.tags_ports);
-        let label = match &names[..] {
-            [first, .., last] => format!("ports {first} to {last}"),
-            _ => format!("making of port {}", names[0]),
-        };
-        let batch = graph.add(label, (parents, self.after), move |step, (values, ())| async move {
-            let (wanted, mut made) = (wanted(values), Vec::new());
-            if !step.is_plan() {
-                let fields = missing.iter().map(|name| wanted.fields(name, &scope, with_tags)).collect();
-                let filters: Vec<_> = missing.iter().map(|name| ("name", name.as_str())).collect();
-                let is_it = |index: usize, port: &Port| port.name == missing[index] && scope.owner.made(port);
-                made = write::create_all(&scope.cloud, fields, &filters, is_it).await?;
-            }
-            for name in missing {
-                step.record(Change::new(Action::Create, "port", name).taking([("port", 1)]));
-            }
-            Ok(Arc::new((wanted, made)))
-        });
-        let port = |(name, existing): (String, Option<Port>)| {
-            let (scope, label, existed) = (Arc::clone(&self.scope), format!("port {name}"), existing.is_some());
-            let port = graph.add(&label, batch.clone(), |step, batch| async move {
-                let (wanted, made) = &*batch;
-                if let Some(port) = &existing {
-                    wanted.mend(&step, &scope, port).await?;
+    ) -> Output<Port> {
+        let Some(port) = claim(&mut self.left.ports, |port| port.name == name) else {
+            let tag = self.facts.tags_ports.then(|| self.scope.owner.tag.clone());
+            return self.ensure(graph, name, None, &[("port", 1)], parents, |values| {
+                let mut fields = wanted(values).fields();
+                if let Some(tag) = tag {
+                    fields["tags"] = json!([tag]);
                 }
-                Ok(existing.or_else(|| made.iter().find(|port| port.name == name).cloned()).unwrap_or_default())
+                fields
             });
-            self.tag(graph, &label, &port, existed);
-            port
         };
-        names.into_iter().zip(existing).map(port).collect()
+        let (scope, label) = (Arc::clone(&self.scope), format!("port {name}"));
+        let port = graph.add(&label, (parents, self.after), |step, (values, ())| async move {
+            wanted(values).mend(&step, &scope, &port).await?;
+            Ok(port)
+        });
+        self.tag(graph, &label, &port, true);
+        port
     }
 
     fn add_node_interface(

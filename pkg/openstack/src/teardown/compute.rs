@@ -80,7 +80,7 @@ pub fn add_server(graph: &mut Graph, scope: &Arc<Scope>, server: Server, change:
             if server.name.starts_with(&scope.owner.name("")) { Arc::clone(&scope.servers) } else { own_poll() };
         let next = |server: &Server| {
             let is_going = machines::state(server) == MachineState::Deleting;
-            (if is_going { Next::Wait } else { Next::Request }, server.status.clone())
+            if is_going { (Next::Wait, "being deleted".to_owned()) } else { (Next::Request, server.status.clone()) }
         };
         step.perform(change, remove(&step, &scope, &servers, server.clone(), next)).await
     });
