@@ -149,16 +149,18 @@ fn footprint(flavor: &Flavor) -> [(&'static str, i64); 3] {
 }
 
 async fn until_active(step: &Step, scope: &Scope, id: &str) -> anyhow::Result<Option<String>> {
-    watch(&scope.servers, id, |server| {
+    let machine = watch(&scope.servers, id, |server| {
         let machine = machines::describe(server.context("it was deleted while it was being built")?);
         match machine.state {
-            MachineState::Running | MachineState::Stopped => return Ok(Some(machine.host)),
-            MachineState::Broken => {
-                bail!("Nova put it in ERROR: {}", machine.fault.as_deref().unwrap_or("no reason given"))
-            }
+            MachineState::Running | MachineState::Stopped | MachineState::Broken => return Ok(Some(machine)),
             MachineState::Building | MachineState::Deleting => step.waiting(format!("it is in {}", machine.status)),
         }
         Ok(None)
     })
-    .await
+    .await?;
+    if machine.state == MachineState::Broken {
+        let fault = scope.cloud.get::<Server>(id).await?.and_then(|server| machines::describe(&server).fault);
+        bail!("Nova put it in ERROR: {}", fault.or(machine.fault).as_deref().unwrap_or("no reason given"));
+    }
+    Ok(machine.host)
 }
