@@ -38,11 +38,17 @@ pack() { # REFERENCE [ENTRYPOINT-JSON [USER]]
 EOT
 }
 
-add_kube_proxy() {
-  local name libraries
-  mapfile -t libraries < <(chroot "$FULL" ldd /usr/sbin/{xtables-nft-multi,nft} | awk '$2 == "=>" {print $1}' | sort -u)
+add_debian_programs() { # PATH...: with their libraries
+  local libraries
+  mapfile -t libraries < <(chroot "$FULL" ldd "$@" | awk '$2 == "=>" {print $1}' | sort -u)
   add_libraries "${libraries[@]}"
-  add_programs "$CONDA/bin/kube-proxy" "$FULL"/usr/sbin/{xtables-nft-multi,nft}
+  add_programs "${@/#/$FULL}"
+}
+
+add_kube_proxy() {
+  local name
+  add_debian_programs /usr/sbin/{xtables-nft-multi,nft}
+  add_programs "$CONDA/bin/kube-proxy"
   for name in ip{,6}tables{,-save,-restore}; do ln -s xtables-nft-multi "$LAYER/bin/$name"; done
   (cd "$FULL" && cp -a --parents usr/lib/x86_64-linux-gnu/xtables etc/protocols "$LAYER")
 }
@@ -53,6 +59,7 @@ build_container() { # REFERENCE
   new_layer
   case $name in
     busybox) add_shell; pack "$1" ;;
+    keepalived) add_debian_programs /usr/sbin/keepalived; pack "$1" ;;
     pause) add_shell; pack "$1" '["/bin/sh", "-c", "trap exit TERM INT; sleep inf & wait"]' ;;
     etcd) add_shell; add_libraries; add_programs "$FULL/usr/bin/etcd"; add_wrapper etcd; pack "$1" ;;
     kube-proxy) add_shell; add_kube_proxy; add_wrapper kube-proxy; pack "$1" ;;
@@ -71,5 +78,7 @@ build_container() { # REFERENCE
 build_containers() {
   local kubeadm_images reference
   kubeadm_images=$("$CONDA/bin/kubeadm" config images list --kubernetes-version "v$KUBERNETES")
-  for reference in $kubeadm_images docker.io/library/busybox:1 "$(release traefik)"; do build_container "$reference"; done
+  for reference in $kubeadm_images docker.io/{library/busybox:1,lab/keepalived:2} "$(release traefik)"; do
+    build_container "$reference"
+  done
 }

@@ -1,0 +1,12 @@
+//! Clusters whose nodes really boot. Each costs minutes, so one test covers as many features as go together.
+
+mod default_cluster;
+mod lifecycle;
+mod octavia;
+mod restricted_site;
+
+mod api;
+mod live;
+mod site;
+mod user_data;
+mod web;

@@ -1,0 +1,75 @@
+//! `docs/examples/lab.yaml` as it is: cloud-init, keepalived, three masters and two workers.
+
+use super::{
+    api::{KubeApi, Writer},
+    live::{API_VIP, INGRESS_VIP, Live},
+    user_data::{self, UserData},
+    web,
+};
+use crate::support::*;
+
+const NODES: [&str; 5] = ["master-0", "master-1", "master-2", "worker-0", "worker-1"];
+
+#[test]
+fn the_example_installs_outlives_a_master_and_a_worker_and_is_destroyed() {
+    let project = Project::for_nodes();
+    let live = Live::new(&project, Cluster::new(&project, ""));
+    web::add_to_manifests(&live);
+    let created = live.create(&["--log-level", "debug"]).says("The cluster is ready");
+
+    live.has_ready_nodes(&NODES);
+    assert_eq!(KubeApi::of(&live).url, format!("https://{}:6443", live.floating_ip_of(API_VIP)));
+    web::traffic_flows(&live, NODES.len(), 1);
+    web::ingress_answers(&live.floating_ip_of(INGRESS_VIP));
+    dns_runs_on_two_nodes(&live);
+    ssh_works(&live);
+
+    user_data::opens_nothing(&live, &NODES, &created.stderr);
+    for node in ["master-0", "worker-0"] {
+        UserData::of(&live, node).passes(&live, "cloud-init", &["schema", "--config-file"]).prints("Valid schema");
+        blocks_metadata_for_pods(&live, node);
+    }
+
+    let installed = project.listing();
+    live.create(&[]).says("There was nothing to change");
+    assert_eq!(project.listing(), installed);
+
+    outlives_the_holders_of_its_vips(&live);
+    live.destroy_leaves_nothing();
+}
+
+fn dns_runs_on_two_nodes(live: &Live) {
+    let pods = live.objects(&["pods", "-n", "kube-system", "-l", "k8s-app=kube-dns"]);
+    assert_ne!(text(&pods[0]["spec"]["nodeName"]), text(&pods[1]["spec"]["nodeName"]));
+}
+
+fn ssh_works(live: &Live) {
+    let holder = live.holder(API_VIP, &NODES[..3]);
+    let destination = format!("core@{}", live.floating_ip_of(API_VIP));
+    live.ssh(&destination, "sudo hostname").succeeds().prints(&live.name(holder));
+}
+
+fn blocks_metadata_for_pods(live: &Live, node: &str) {
+    live.on(node, "iptables -t raw -S PREROUTING").succeeds().prints("-d 169.254.169.254/32 -j DROP");
+}
+
+fn outlives_the_holders_of_its_vips(live: &Live) {
+    let (master, worker) = (live.holder(API_VIP, &NODES[..3]), live.holder(INGRESS_VIP, &NODES[3..]));
+    let members = live.etcd_members(master);
+    let pod_routes = || live.on(worker, "ip route show proto 177").stdout;
+    let routes = pod_routes();
+    assert_eq!(routes.lines().count(), NODES.len() - 1, "{routes}");
+
+    let writer = Writer::start(live);
+    live.stop(&[master, worker]);
+    live.note(format!("longest gap in API writes as the VIP's master stopped: {:.1} s", writer.longest_gap()));
+    web::ingress_answers(&live.floating_ip_of(INGRESS_VIP));
+
+    live.start(&[master, worker]);
+    assert_eq!(live.etcd_members(master), members);
+    eventually("the worker's routes", || pod_routes() == routes);
+    blocks_metadata_for_pods(live, worker);
+    web::traffic_flows(live, NODES.len(), 1);
+    live.run(&["wait-for", "install-complete", "--timeout", "3m"]).succeeds();
+    live.has_ready_nodes(&NODES);
+}
