@@ -21,7 +21,6 @@ use openstack_client::{Port, Tagged};
 use serde_json::Value;
 
 pub use self::images::remove_key_object;
-use self::network::Ground;
 use self::security_groups::Groups;
 use crate::inventory::Inventory;
 use crate::preflight::Facts;
@@ -29,6 +28,7 @@ use crate::scope::Scope;
 use crate::teardown::Teardown;
 use crate::write;
 
+type Deferred = Box<dyn FnOnce(&mut Graph, Done) + Send>;
 type Quota = &'static [(&'static str, i64)];
 
 pub struct Assets {
@@ -47,6 +47,8 @@ pub struct Assets {
     /// The server that the next one of a pool and zone must wait for.
     turns: BTreeMap<(String, Option<String>), Done>,
     masters: Vec<Output<Option<String>>>,
+    /// Assets that nothing waits for. They are added last.
+    tags: Vec<Deferred>,
 }
 
 impl Assets {
@@ -69,12 +71,13 @@ impl Assets {
             image: None,
             turns: BTreeMap::new(),
             masters: Vec::new(),
+            tags: Vec::new(),
         }
     }
 
     /// A named Neutron resource of ours. In a plan, one that does not exist yet is blank.
     fn ensure<T: Tagged + Default, P: Parents>(
-        &self,
+        &mut self,
         graph: &mut Graph,
         name: &str,
         existing: Option<T>,
@@ -96,49 +99,64 @@ impl Assets {
             let change = Change::new(Action::Create, T::KIND.noun, &name).taking(quota.iter().copied());
             Ok(step.perform(change, write::create(&scope.cloud, fields, &filters, is_it)).await?.unwrap_or_default())
         });
-        self.tag(graph, &label, &item, existed);
+        self.tag(&label, &item, existed);
         item
     }
 
     /// Nothing waits for a tag: the description has marked the resource since it was made.
-    fn tag<T: Tagged>(&self, graph: &mut Graph, label: &str, item: &Output<T>, existed: bool) {
-        let (scope, label) = (Arc::clone(&self.scope), label.to_owned());
-        graph.add(format!("tag of {label}"), item.clone(), move |step, item| async move {
-            if item.tags().contains(&scope.owner.tag) {
-                return Ok(());
-            }
-            if !step.is_plan() {
-                let tags = [item.tags(), std::slice::from_ref(&scope.owner.tag)].concat();
-                write::set_tags::<T>(&scope.cloud, item.id(), &tags).await?;
-            }
-            if existed {
-                step.record(Change::new(Action::Update, "tag of", label));
-            }
-            Ok(())
-        });
+    fn tag<T: Tagged>(&mut self, label: &str, item: &Output<T>, existed: bool) {
+        let (scope, label, item) = (Arc::clone(&self.scope), label.to_owned(), item.clone());
+        self.tags.push(Box::new(move |graph, later| {
+            graph.add(format!("tag of {label}"), (item, later), move |step, (item, ())| async move {
+                if item.tags().contains(&scope.owner.tag) {
+                    return Ok(());
+                }
+                if !step.is_plan() {
+                    let tags = [item.tags(), std::slice::from_ref(&scope.owner.tag)].concat();
+                    write::set_tags::<T>(&scope.cloud, item.id(), &tags).await?;
+                }
+                if existed {
+                    step.record(Change::new(Action::Update, "tag of", label));
+                }
+                Ok(())
+            });
+        }));
     }
 }
 
 impl Builder for Assets {
     fn network(&mut self, graph: &mut Graph, slots: &[Slot]) -> Network {
-        let ground: Ground = self.add_ground(graph);
+        let ground = self.add_ground(graph);
         let groups = self.add_security_groups(graph, slots);
         self.groups = Some(groups.clone());
-        let (fronts, balancer) = match self.config.platform.load_balancer.clone() {
-            LoadBalancer::Keepalived => (self.add_vip_ports(graph, &ground, &groups).map(Some), None),
-            LoadBalancer::UserManaged => ([None, None], None),
-            LoadBalancer::Octavia { provider } => ([None, None], Some(provider)),
-        };
+        let balancer = self.config.platform.load_balancer.clone();
+        let has_vip_ports = balancer == LoadBalancer::Keepalived;
         // On a borrowed subnet a VIP can be inside the allocation pool, where a node's port might take it.
-        let reserved = fronts.iter().flatten().map(Output::done).filter(|_| self.facts.borrowed_network.is_some());
-        let interfaces = self.add_node_ports(graph, slots, &ground, &groups, &reserved.collect::<Vec<_>>());
-        let mut reachable = [groups.rules, interfaces.values().map(Output::done).collect()].concat();
-        let fronts = balancer.map_or(fronts, |provider| {
+        let vips_first = has_vip_ports && self.facts.borrowed_network.is_some();
+        let mut fronts = vips_first.then(|| self.add_vip_ports(graph, &ground, &groups, self.after));
+        let reserved: Vec<_> = fronts.iter().flatten().map(Output::done).collect();
+
+        // Masters start in turn, which is the longest path. What they can boot without keeps out of its way at first.
+        let (masters, workers): (Vec<_>, Vec<_>) = slots.iter().cloned().partition(Slot::is_master);
+        let mut interfaces = self.add_node_ports(graph, &masters, &ground, &groups, &reserved);
+        let later = masters.first().map_or(self.after, |first| self.ports[&first.name].done());
+        let routed = self.add_routing(graph, &ground, later);
+        let mut reachable = self.add_all_rules(graph, &groups, later);
+        // A balancer takes longer still, and needs every node's address.
+        let before_workers = if matches!(balancer, LoadBalancer::Octavia { .. }) { reserved } else { vec![later] };
+        interfaces.extend(self.add_node_ports(graph, &workers, &ground, &groups, &before_workers));
+        reachable.extend(interfaces.values().map(Output::done));
+        if has_vip_ports && !vips_first {
+            fronts = Some(self.add_vip_ports(graph, &ground, &groups, later));
+        }
+        let fronts = if let LoadBalancer::Octavia { provider } = balancer {
             let (vip_port, ready) = self.add_balancer(graph, provider, slots, &ground, &interfaces);
             reachable.push(ready);
             [Some(vip_port), None]
-        });
-        let (endpoints, attached) = self.add_floating_ips(graph, fronts, &ground.routed);
+        } else {
+            fronts.map_or([None, None], |ports| ports.map(Some))
+        };
+        let (endpoints, attached) = self.add_floating_ips(graph, fronts, &routed);
         reachable.extend(attached);
         self.add_server_groups(graph);
         Network { endpoints, interfaces, reachable }
@@ -160,6 +178,10 @@ impl Builder for Assets {
 
     fn prune(mut self: Box<Self>, graph: &mut Graph, drained: &BTreeMap<String, Done>) {
         self.add_spread_check(graph);
+        let later = self.masters.first().map_or(self.after, Output::done);
+        for add_tag in std::mem::take(&mut self.tags) {
+            add_tag(graph, later);
+        }
         let (owner, left) = (&self.scope.owner, &mut self.left);
         // What merely bears the cluster's tag is its user's or its controllers' until destroy.
         left.servers.retain(|server| Slot::pool_in(&owner.id, &server.name).is_some());

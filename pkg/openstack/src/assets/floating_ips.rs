@@ -74,7 +74,7 @@ impl Assets {
             let change = Change::new(Action::Create, "floating IP", format!("for {role}")).taking([("floatingip", 1)]);
             Ok(step.perform(change, write::create(&scope.cloud, fields, &filters, is_it)).await?.unwrap_or_default())
         });
-        self.tag(graph, &label, &address, existed);
+        self.tag(&label, &address, existed);
         address
     }
 

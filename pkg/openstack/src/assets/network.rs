@@ -17,8 +17,6 @@ pub struct Ground {
     pub network: Output<Network>,
     /// In the order of `machineNetwork`.
     pub subnets: Vec<Output<Subnet>>,
-    /// After these, floating IPs can be attached.
-    pub routed: Vec<Done>,
 }
 
 impl Assets {
@@ -26,23 +24,32 @@ impl Assets {
         if let Some((network, subnets)) = self.facts.borrowed_network.clone() {
             let subnet = |subnet: Subnet| graph.given(format!("borrowed subnet {}", subnet.cidr), subnet);
             let subnets = subnets.into_iter().map(subnet).collect();
-            return Ground { network: graph.given("borrowed network", network), subnets, routed: Vec::new() };
+            return Ground { network: graph.given("borrowed network", network), subnets };
         }
         let name = self.scope.owner.name("openshift");
         let existing = claim(&mut self.left.networks, |network| network.name == name);
         let network_id = existing.as_ref().map(|network| network.id.clone());
         let network = self.ensure(graph, &name, existing, &[("network", 1)], (), |()| json!({}));
         let ranges = self.config.networking.machine.clone();
+        let subnet = |range| self.add_subnet(graph, range, &network, network_id.as_deref());
+        Ground { subnets: ranges.into_iter().map(subnet).collect(), network }
+    }
+
+    /// After these, floating IPs can be attached.
+    pub(super) fn add_routing(&mut self, graph: &mut Graph, ground: &Ground, after: Done) -> Vec<Done> {
+        let ranges = self.config.networking.machine.clone();
         // IPv6 nodes learn their prefix from a router, even one that leads nowhere.
         let needs_router = self.facts.external_network.is_some() || ranges.iter().any(|range| range.addr().is_ipv6());
-        let router = needs_router.then(|| self.add_router(graph));
-        let (mut subnets, mut interfaces) = (Vec::new(), Vec::new());
-        for range in ranges {
-            let subnet = self.add_subnet(graph, range, &network, network_id.as_deref());
-            interfaces.extend(router.as_ref().map(|router| self.add_interface(graph, router, &subnet, range)));
-            subnets.push(subnet);
+        if self.facts.borrowed_network.is_some() || !needs_router {
+            return Vec::new();
         }
-        Ground { network, subnets, routed: interfaces }
+        let router = self.add_router(graph, after);
+        ground
+            .subnets
+            .iter()
+            .zip(ranges)
+            .map(|(subnet, range)| self.add_interface(graph, &router, subnet, range))
+            .collect()
     }
 
     fn add_subnet(
@@ -85,14 +92,14 @@ impl Assets {
         })
     }
 
-    fn add_router(&mut self, graph: &mut Graph) -> Output<Router> {
+    fn add_router(&mut self, graph: &mut Graph, after: Done) -> Output<Router> {
         let name = self.scope.owner.name("external-router");
         let existing = claim(&mut self.left.routers, |router| router.name == name);
         let external = self.facts.external_network.as_ref();
         let fields = external.map_or(json!({}), |network| json!({"external_gateway_info": {"network_id": network.id}}));
         let lost_gateway = external.is_some() && existing.as_ref().is_some_and(|it| it.external_gateway_info.is_none());
         let (scope, gateway) = (Arc::clone(&self.scope), fields.clone());
-        let router = self.ensure(graph, &name, existing, &[("router", 1)], (), |()| fields);
+        let router = self.ensure(graph, &name, existing, &[("router", 1)], after, |()| fields);
         if !lost_gateway {
             return router;
         }

@@ -73,7 +73,13 @@ impl Wanted {
 
 impl Assets {
     /// The IDs of the API's port and of ingress's. They only reserve the addresses, and carry the floating IPs.
-    pub(super) fn add_vip_ports(&mut self, graph: &mut Graph, ground: &Ground, groups: &Groups) -> [Output<String>; 2] {
+    pub(super) fn add_vip_ports(
+        &mut self,
+        graph: &mut Graph,
+        ground: &Ground,
+        groups: &Groups,
+        after: Done,
+    ) -> [Output<String>; 2] {
         let platform = &Arc::clone(&self.config).platform;
         let roles = [("api", &platform.api_vips, &groups.master), ("ingress", &platform.ingress_vips, &groups.worker)];
         roles.map(|(role, vips, group)| {
@@ -83,8 +89,8 @@ impl Assets {
             }
             let (name, vips, ranges) =
                 (self.scope.owner.name(&format!("{role}-port")), vips.clone(), self.config.networking.machine.clone());
-            let parents = (ground.network.clone(), ground.subnets.clone(), group.clone());
-            let wanted = move |(network, subnets, group): (Network, Vec<Subnet>, SecurityGroup)| {
+            let parents = (ground.network.clone(), ground.subnets.clone(), group.clone(), after);
+            let wanted = move |(network, subnets, group, ()): (Network, Vec<Subnet>, SecurityGroup, ())| {
                 let fixed = |(subnet, range): (&Subnet, &IpNet)| {
                     let vip = vips.iter().find(|vip| range.contains(*vip))?;
                     Some(json!({"subnet_id": subnet.id, "ip_address": vip}))
@@ -175,7 +181,7 @@ impl Assets {
             wanted(values).mend(&step, &scope, &port).await?;
             Ok(port)
         });
-        self.tag(graph, &label, &port, true);
+        self.tag(&label, &port, true);
         port
     }
 

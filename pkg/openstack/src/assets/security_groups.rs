@@ -17,7 +17,7 @@ use crate::write;
 pub struct Groups {
     pub master: Output<SecurityGroup>,
     pub worker: Output<SecurityGroup>,
-    pub rules: Vec<Done>,
+    masters_serve_ingress: bool,
 }
 
 impl Groups {
@@ -38,20 +38,23 @@ impl Assets {
         let is_for_ingress = |rule: &SecurityGroupRule| self.scope.owner.made(rule) && rule.port_range_min == Some(443);
         let masters_serve_ingress = slots.iter().all(Slot::is_master)
             || old_master.is_some_and(|group| group.security_group_rules.iter().any(is_for_ingress));
-        let mut groups = Groups { master, worker, rules: Vec::new() };
-        let master_targets = [Target::Master].into_iter().chain(masters_serve_ingress.then_some(Target::Ingress));
-        groups.rules = vec![
-            self.add_rules(graph, "master", master_targets.collect(), &groups),
-            self.add_rules(graph, "worker", vec![Target::Worker, Target::Ingress], &groups),
-        ];
-        groups
+        Groups { master, worker, masters_serve_ingress }
+    }
+
+    pub(super) fn add_all_rules(&self, graph: &mut Graph, groups: &Groups, after: Done) -> Vec<Done> {
+        let master_targets =
+            [Target::Master].into_iter().chain(groups.masters_serve_ingress.then_some(Target::Ingress));
+        vec![
+            self.add_rules(graph, "master", master_targets.collect(), groups, after),
+            self.add_rules(graph, "worker", vec![Target::Worker, Target::Ingress], groups, after),
+        ]
     }
 
     /// Rules that others added stay.
-    fn add_rules(&self, graph: &mut Graph, role: &str, targets: Vec<Target>, groups: &Groups) -> Done {
+    fn add_rules(&self, graph: &mut Graph, role: &str, targets: Vec<Target>, groups: &Groups, after: Done) -> Done {
         let (scope, config, name) = (Arc::clone(&self.scope), Arc::clone(&self.config), self.scope.owner.name(role));
-        let parents = (groups.master.clone(), groups.worker.clone());
-        let rules = graph.add(format!("rules of {name}"), parents, move |step, (master, worker)| async move {
+        let parents = (groups.master.clone(), groups.worker.clone(), after);
+        let rules = graph.add(format!("rules of {name}"), parents, move |step, (master, worker, ())| async move {
             let ids = [master.id.clone(), worker.id.clone()];
             let group = if targets.contains(&Target::Master) { master } else { worker };
             let wanted = firewall::rules(&config, &targets, &ids);

@@ -12,7 +12,7 @@ use openstack_client::{
 use serde_json::Value;
 
 use super::{Facts, Findings, PLATFORM, if_needed, lacks_octavia, one_of, pick};
-use crate::inventory::{Inventory, has};
+use crate::inventory::{Inventory, has, is_router_interface};
 use crate::owner::Owner;
 
 const IPV6_MTU: u32 = 1280;
@@ -29,7 +29,7 @@ pub struct Answers {
     providers: Option<Vec<String>>,
 }
 
-/// The user's network, or why it cannot be told which that is.
+/// The user's network, its subnets, and its ports that hold a VIP or a gateway; or why it cannot be told which.
 type Borrowed = Result<(Network, Vec<Subnet>, Vec<Port>), String>;
 
 impl Answers {
@@ -81,6 +81,11 @@ impl Answers {
         }
         let path = format!("{PLATFORM}.controlPlanePort");
         if let Some((network, subnets, ports)) = self.borrowed.clone().and_then(|found| findings.check(&path, found)) {
+            // Only a network's own project sees its router's ports.
+            let floats = platform.api_floating_ip.or(platform.ingress_floating_ip).is_some();
+            if floats && network.project_id == owner.project_id && !ports.iter().any(is_router_interface) {
+                findings.error(&path, format!("network '{}' has no router, and a floating IP needs one", network.name));
+            }
             let subnets = findings.check(&path, match_ranges(config, &network, &subnets));
             facts.borrowed_network = subnets.map(|subnets| (network, subnets));
             let strangers = ports.into_iter().filter(|port| !is_own_port(own, &port.id));
@@ -219,8 +224,9 @@ async fn find_borrowed(cloud: &Cloud, wanted: &ControlPlanePort, vips: &[IpAddr]
         Err(message) => return Ok(Err(message)),
     };
     let network_id = subnets[0].network_id.as_str();
-    let holders = try_join_all(vips.iter().map(|vip| async move {
-        cloud.list::<Port>(&[("network_id", network_id), ("fixed_ips", &format!("ip_address={vip}"))]).await
+    let addresses = vips.iter().copied().chain(subnets.iter().filter_map(|subnet| subnet.gateway_ip));
+    let holders = try_join_all(addresses.map(|address| async move {
+        cloud.list::<Port>(&[("network_id", network_id), ("fixed_ips", &format!("ip_address={address}"))]).await
     }));
     let (network, holders) = try_join!(cloud.get::<Network>(network_id), holders)?;
     let mut ports: Vec<_> = holders.into_iter().flatten().filter(|port| port.network_id == network_id).collect();

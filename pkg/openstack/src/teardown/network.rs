@@ -34,7 +34,8 @@ impl Teardown<'_> {
         };
         let attached =
             doomed.others.floating_ips.iter().filter(|address| address.port_id.as_ref().is_some_and(is_ours));
-        for address in attached.collect::<Vec<_>>().into_iter().cloned() {
+        let attached: Vec<_> = attached.cloned().collect();
+        for address in attached {
             let (cloud, id, name) = (self.scope.cloud.clone(), address.id.clone(), address_of(&address));
             // While pruning, the server behind it serves until it is drained.
             let port = doomed.ports.iter().find(|port| Some(&port.id) == address.port_id.as_ref());
