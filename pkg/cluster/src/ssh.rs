@@ -194,7 +194,8 @@ impl Session {
 /// What `ssh` said, on one line and without what it says about any failure.
 fn reason(errors: &str) -> String {
     let is_noise = |line: &str| ["UNKNOWN port", "kex_exchange_identification", "@@@"].iter().any(|n| line.contains(n));
-    let lines: Vec<_> = errors.lines().map(str::trim).filter(|line| !line.is_empty() && !is_noise(line)).collect();
+    let lines = errors.lines().map(str::trim).filter(|line| !line.is_empty() && !is_noise(line));
+    let lines: Vec<_> = lines.map(|line| line.split_once(" port 22: ").map_or(line, |(_, cause)| cause)).collect();
     if lines.is_empty() { "ssh got no answer".to_owned() } else { lines.join("; ").replace(char::is_control, "") }
 }
 

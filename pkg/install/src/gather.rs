@@ -263,7 +263,7 @@ impl Gathering {
             let idle = self.machines.iter().filter(|machine| machine.state != MachineState::Running);
             missing.extend(idle.map(|machine| format!("the logs of {}: it is {}", machine.name, machine.status)));
         } else {
-            missing.push(format!("the logs on all nodes, for lack of SSH: {}", self.shut_out.join("; ")));
+            missing.push(format!("the nodes' own logs: {}", self.shut_out.join("; ")));
         }
         let missing: Vec<_> = missing.iter().map(|line| self.redactor.text(line)).collect();
         if self.parts.iter().all(|part| part.spool.files() == 0) {

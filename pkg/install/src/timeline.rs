@@ -62,7 +62,7 @@ impl fmt::Display for Timeline {
             writeln!(f, "{:>9}  {}", seconds(bar.length()), bar.name)?;
         }
         let rest = self.total.saturating_sub(steps.iter().map(|bar| bar.length()).sum());
-        writeln!(f, "{:>9}  all shorter steps", seconds(rest))
+        if rest * 100 < self.total { Ok(()) } else { writeln!(f, "{:>9}  all shorter steps", seconds(rest)) }
     }
 }
 

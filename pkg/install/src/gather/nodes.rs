@@ -77,7 +77,7 @@ pub(super) async fn find_way_in(ssh: &Ssh, hosts: &[Host], sources: &[Source]) -
             ensure!(is_ours(&link), "that is {}, which is not in this cluster", layout::file_name(&link.hostname));
             Ok(link)
         });
-        (index, link.map_err(|cause| format!("{host}: {cause:#}")))
+        (index, link.map_err(|cause| format!("SSH to {host}: {cause:#}")))
     };
     let mut attempts: FuturesUnordered<_> = hosts.iter().enumerate().map(attempt).collect();
     let mut failures = vec![String::new(); hosts.len()];

@@ -1,0 +1,50 @@
+//! `gather bootstrap` and `analyze`, on faults that are caused for real.
+
+mod bundle;
+mod cloud_only;
+mod first_boot;
+mod running;
+mod secrets;
+
+use crate::support::{Api, Cluster, Output, Project, eventually, text};
+
+const ONE_MASTER: &str = "{controlPlane: {replicas: 1}, compute: [{name: worker, replicas: 0}], platform: {openstack: {trunkSupport: false}}}";
+const LAUNCH: &[&str] = &["create", "cluster", "--no-wait"];
+
+fn one_master(project: &Project, patch: &str) -> Cluster {
+    let cluster = Cluster::new(project, ONE_MASTER);
+    cluster.patch(patch);
+    cluster
+}
+
+fn gather(cluster: &Cluster, flags: &[&str]) -> Output {
+    let key = cluster.ssh_key();
+    cluster.run(&[&["gather", "bootstrap", "--key", key.to_str().unwrap()], flags].concat()).succeeds()
+}
+
+/// Gathers, and expects this diagnosis from `analyze` too.
+#[track_caller]
+fn diagnosed(cluster: &Cluster, id: &str) -> Output {
+    let gathered = gather(cluster, &[]).prints(&format!(" [{id}]\n"));
+    cluster.run(&["analyze"]).succeeds().prints(&gathered.stdout)
+}
+
+/// The server of a node such as `master-0`.
+fn server(project: &Project, cluster: &Cluster, node: &str) -> String {
+    project.id_of(Api::Compute, "servers", &format!("{}-{node}", cluster.infra_id()))
+}
+
+#[track_caller]
+fn await_console(project: &Project, server: &str, words: &str) {
+    eventually(&format!("the console to say \"{words}\""), || {
+        let request = serde_json::json!({"os-getConsoleOutput": {}});
+        let console = project.post(Api::Compute, &format!("servers/{server}/action"), &request);
+        let stdout = text(&console["output"]).to_owned();
+        Output {
+            command: "console".into(),
+            code: Some((!stdout.contains(words)).into()),
+            stdout,
+            stderr: String::new(),
+        }
+    });
+}
