@@ -1,0 +1,161 @@
+"""The scenarios. Each takes its subjects in turn, so that a noisy minute falls on all alike."""
+
+import argparse
+import os
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from cloud import Session, project
+from meter import Table
+from subjects import Keelstack, Subject, Terraform, rules_in
+
+CREATE, DESTROY = "create cluster --no-wait", "destroy cluster"
+APPLY, UNDO = "apply -auto-approve", "destroy -auto-approve"
+OFFLINE = [
+    "version",
+    "validate --offline",
+    "create manifests",
+    "create cloud-init",
+    "explain compute",
+    "completion bash",
+]
+
+
+class Bench:
+    def __init__(self, runs: int, scratch: Path, cloud: Any) -> None:
+        self.runs, self.scratch, self.cloud, self.table = range(runs), scratch, cloud, Table()
+        self.keelstack = Keelstack(scratch / "keelstack", cloud)
+
+    def life(self, label: str, latency: float = 0) -> None:
+        self.table.add(f"{label}: create", self.keelstack.run(CREATE, latency))
+        self.table.add(f"{label}: destroy", self.keelstack.run(DESTROY, latency))
+
+    def floor(self) -> None:
+        """keelstack beside the cloud's own speed."""
+        self.peers(with_terraform=False)
+
+    def peers(self, with_terraform: bool = True) -> None:
+        """keelstack, the floor and Terraform, on three masters and a worker that boot nothing."""
+        floor, terraform = (
+            Subject(self.scratch / "floor", self.cloud),
+            Terraform(self.scratch / "terraform", self.cloud),
+        )
+        self.keelstack.configure(workers=1)
+        for _ in self.runs:
+            self.table.add("keelstack: create", self.keelstack.run(CREATE))
+            rules, servers = rules_in(self.cloud), Session(self.cloud).list("compute/servers/detail", "name=master")
+            assert len({server["hostId"] for server in servers}) == 3, "the masters share a host"
+            self.table.add("keelstack: destroy", self.keelstack.run(DESTROY))
+            for step in "create", "destroy":
+                self.table.add(f"floor: {step}", floor.script("floor.py", step))
+            if with_terraform:
+                terraform.configure(1, "blank", rules)
+                self.table.add("Terraform: create", terraform.run(APPLY))
+                self.table.add("Terraform: destroy", terraform.run(UNDO))
+
+    def ready(self) -> None:
+        """From nothing to five Ready nodes and DNS, beside Terraform and kubeadm; and commands on that cluster."""
+        terraform = Terraform(self.scratch / "terraform", self.cloud)
+        self.keelstack.configure(workers=2, image="node")
+        for _ in self.runs:
+            self.table.add("keelstack: to Ready", self.keelstack.run("create cluster"))
+            for command in "create cluster", "create cluster --dry-run", "status", "validate", "list clusters":
+                self.table.add(f"installed: {command}", self.keelstack.run(command))
+            self.table.add("installed: gather bootstrap", self.keelstack.run("gather bootstrap --key key"))
+            self.table.add("installed: analyze", self.keelstack.run("analyze"))
+            terraform.configure(2, "node", rules_in(self.cloud))
+            self.table.add("installed: destroy cluster", self.keelstack.run(DESTROY))
+            self.table.add("Terraform and kubeadm: to Ready", terraform.run(APPLY) + terraform.script("kubeadm.py"))
+            # Quicker than Terraform's own destroy, which is not measured here.
+            self.keelstack.run(f"{DESTROY} --infra-id bench-terra --cloud lab")
+            (terraform.directory / "terraform.tfstate").unlink()
+
+    def offline(self) -> None:
+        """The commands that need no cloud."""
+        self.keelstack.configure(workers=2)
+        for command in OFFLINE * len(self.runs):
+            self.table.add(command, self.keelstack.run(command))
+
+    def workers(self) -> None:
+        """10 and 100 workers."""
+        for count in [10, 100] * len(self.runs):
+            self.keelstack.configure(workers=count)
+            self.life(f"{count} workers")
+
+    def latency(self) -> None:
+        """With 100 ms added to every request."""
+        self.keelstack.configure(workers=1)
+        for _ in self.runs:
+            self.life("100 ms away", latency=0.1)
+
+    def topologies(self) -> None:
+        """Octavia, root volumes, an upload of 256 MiB, and ten more workers."""
+        image = self.scratch / "disk.img"
+        image.write_bytes(os.urandom(1 << 20) * 256)
+        variants: dict[str, Any] = {
+            "Octavia": {"loadBalancer": {"type": "Octavia"}, "ingressFloatingIP": None},
+            "root volumes": {"defaultMachinePlatform": {"type": "m1.medium", "rootVolume": {"size": 30}}},
+            "image upload": {"clusterOSImage": image.as_uri()},
+        }
+        for _ in self.runs:
+            for label, openstack in variants.items():
+                self.keelstack.configure(workers=1, **openstack)
+                self.life(label)
+            self.keelstack.configure(workers=1)
+            self.keelstack.run(CREATE)
+            self.keelstack.configure(workers=11)
+            self.table.add("ten more workers", self.keelstack.run(CREATE))
+            self.keelstack.run(DESTROY)
+
+    def crowded(self) -> None:
+        """In an empty project, then among 1,000 foreign ports and 100 foreign servers."""
+        self.keelstack.configure(workers=1)
+        self.visit("empty")
+        session = Session(self.cloud)
+        network = session.create("network/networks", name="crowd")
+        boots = {
+            "imageRef": session.id_of("image/images", "blank"),
+            "flavorRef": session.id_of("compute/flavors", "m1.tiny"),
+        }
+        session.create("compute/servers", name="crowd", networks="none", min_count=100, **boots)
+        for _ in range(10):
+            session.call("POST", "network/ports", {"ports": [{"network_id": network, "security_groups": []}] * 100})
+        while session.list("compute/servers", "status=BUILD"):
+            time.sleep(1)
+        self.visit("crowded")
+        with ThreadPoolExecutor(4) as pool:
+            paths = [
+                f"{kind}/{item['id']}" for kind in ("compute/servers", "network/ports") for item in session.list(kind)
+            ]
+            list(pool.map(lambda path: session.call("DELETE", path), paths))
+        session.call("DELETE", f"network/networks/{network}")
+
+    def visit(self, label: str) -> None:
+        for _ in self.runs:
+            self.table.add(f"{label}: create", self.keelstack.run(CREATE))
+            # By ID, so that it does not wait for an API that blank servers never start.
+            infra_id = self.keelstack.infra_id()
+            self.table.add(
+                f"{label}: status", self.keelstack.run(f"status --dir nowhere --infra-id {infra_id} --cloud lab")
+            )
+            self.table.add(f"{label}: destroy", self.keelstack.run(DESTROY))
+
+
+def main() -> None:
+    names = ["peers", "floor", "ready", "offline", "workers", "latency", "topologies", "crowded"]
+    listed = "\n".join(f"  {name:12}{getattr(Bench, name).__doc__}" for name in names)
+    parser = argparse.ArgumentParser("hack/bench", epilog=listed, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("scenarios", nargs="*", default="peers", choices=names)
+    arguments = parser.parse_args()
+    for name in [arguments.scenarios] if isinstance(arguments.scenarios, str) else arguments.scenarios:
+        with project() as cloud, tempfile.TemporaryDirectory() as scratch:
+            bench = Bench(arguments.runs, Path(scratch), cloud)
+            getattr(bench, name)()
+            print(f"\n{name}\n\n{bench.table}\n", flush=True)
+
+
+main()

@@ -1,0 +1,101 @@
+"""Runs a command behind an HTTP proxy that counts its calls to the cloud, and can delay them."""
+
+import http.client
+import os
+import socket
+import statistics
+import subprocess
+import tempfile
+import threading
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import urlsplit
+
+LAB = "198.51.100.1"
+
+
+class Meter(ThreadingHTTPServer):
+    request_queue_size = 256
+
+    def __init__(self, latency: float) -> None:
+        super().__init__(("127.0.0.1", 0), Forwarder)
+        self.latency = latency
+        self.calls: list[tuple[float, float]] = []
+
+
+class Forwarder(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    server: Meter
+
+    def forward(self) -> None:
+        url, began = urlsplit(self.path), time.monotonic()
+        if url.hostname != LAB:
+            return self.send_error(403)
+        self.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        body = self.rfile.read(int(self.headers["Content-Length"] or 0))
+        time.sleep(self.server.latency)
+        upstream = http.client.HTTPConnection(LAB, url.port)
+        upstream.request(self.command, self.path.split(url.netloc, 1)[1], body or None, dict(self.headers))
+        reply = upstream.getresponse()
+        content = reply.read()
+        upstream.close()
+        self.server.calls.append((began, time.monotonic()))
+        self.send_response_only(reply.status)
+        for name, value in reply.getheaders():
+            if name.lower() not in ("connection", "content-length", "transfer-encoding"):
+                self.send_header(name, value)
+        self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        self.wfile.write(content)
+
+    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = forward
+
+
+@dataclass
+class Sample:
+    seconds: float
+    calls: int = 0
+    megabytes: float = 0
+
+    def __add__(self, then: "Sample") -> "Sample":
+        return Sample(self.seconds + then.seconds, self.calls + then.calls, max(self.megabytes, then.megabytes))
+
+
+def measure(command: list[str], directory: Path, latency: float = 0) -> Sample:
+    """Runs in `directory`, with the clouds.yaml that is there."""
+    with Meter(latency) as meter, tempfile.NamedTemporaryFile("r") as usage:
+        threading.Thread(target=meter.serve_forever, args=[0.01], daemon=True).start()
+        settings = {"http_proxy": f"http://127.0.0.1:{meter.server_port}", "no_proxy": "", "NO_PROXY": ""}
+        settings |= {"OS_CLIENT_CONFIG_FILE": str(directory / "clouds.yaml"), "CHECKPOINT_DISABLE": "1"}
+        timed, began = ["/usr/bin/time", "-f%M", "-o", usage.name, *command], time.monotonic()
+        done = subprocess.run(timed, cwd=directory, env=os.environ | settings, capture_output=True, text=True)
+        seconds = time.monotonic() - began
+        meter.shutdown()
+        if done.returncode:
+            raise SystemExit(f"{' '.join(command)} failed in {directory}:\n{done.stdout[-3000:]}{done.stderr[-3000:]}")
+        return Sample(seconds, len(meter.calls), int(usage.read()) / 1024)
+
+
+class Table:
+    def __init__(self) -> None:
+        self.rows: dict[str, list[Sample]] = defaultdict(list)
+
+    def add(self, label: str, sample: Sample) -> None:
+        self.rows[label].append(sample)
+        print(f"  {label}: {sample.seconds:.3f} s, {sample.calls} calls", flush=True)
+
+    def __str__(self) -> str:
+        lines = ["| Work | Median | Range | Runs | Calls | Peak memory |", "|---|---|---|---|---|---|"]
+        for label, samples in self.rows.items():
+            times = [sample.seconds for sample in samples]
+            digits = 3 if max(times) < 0.2 else 1
+            median, spread = (
+                f"{statistics.median(times):.{digits}f}",
+                f"{min(times):.{digits}f}-{max(times):.{digits}f}",
+            )
+            calls, peak = statistics.median_low(s.calls for s in samples), max(s.megabytes for s in samples)
+            lines.append(f"| {label} | {median} s | {spread} | {len(times)} | {calls} | {peak:.0f} MB |")
+        return "\n".join(lines)
