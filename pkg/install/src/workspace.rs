@@ -119,7 +119,7 @@ impl Workspace {
 
     /// The entry of `clouds.yaml` to use: the config's, else the one that the cluster was made with.
     pub fn cloud(&self) -> Option<&str> {
-        self.config.platform.cloud.as_deref().or(self.metadata.as_ref()?.cloud.as_deref())
+        self.config.platform.cloud.as_deref().or_else(|| self.metadata.as_ref()?.cloud.as_deref())
     }
 
     /// The region that the cluster is in, once it exists.
