@@ -1,4 +1,10 @@
 //! Tests against the lab's real OpenStack. Run them with `hack/test`.
 
+mod boot;
 mod client;
+mod commands;
+mod diagnose;
+mod reports;
 mod support;
+mod sweep;
+mod topologies;

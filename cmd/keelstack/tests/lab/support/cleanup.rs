@@ -5,23 +5,29 @@ use serde_json::{Value, json};
 
 use super::{
     Api, Listing, Session, eventually,
-    listing::{KINDS, id},
+    listing::{KINDS, id, list},
     text,
 };
 
 pub(super) fn remove(session: &Session) {
     let project = &session.project_id;
-    eventually(&format!("project {project} to be empty"), || {
-        let listing = Listing::of_project(session);
-        for (kind, api, collection, _) in KINDS.into_iter().filter(|(kind, ..)| *kind != "security_group_rules") {
+    let found = Listing::of_project(session);
+    // Rules go with their groups.
+    for (kind, api, collection, _) in KINDS.into_iter().filter(|(kind, ..)| *kind != "security_group_rules") {
+        let mut left: Vec<_> = found.of(kind).into_iter().cloned().collect();
+        eventually(&format!("the {kind} of project {project} to go"), || {
             std::thread::scope(|scope| {
-                for item in listing.of(kind) {
+                for item in &left {
                     scope.spawn(move || try_to_delete(session, api, collection, item));
                 }
             });
-        }
-        listing.counts().iter().all(|(kind, _)| *kind == "security_group_rules")
-    });
+            if !left.is_empty() {
+                let now = list(session, kind);
+                left.retain(|item| now.iter().any(|still| id(still) == id(item)));
+            }
+            left.is_empty()
+        });
+    }
     let admin = Session::admin();
     // Only an admin can delete the default group, and asking for the project's groups would make it again.
     for group in session.get(Api::Network, "security-groups")["security_groups"].as_array().unwrap() {
@@ -33,7 +39,7 @@ pub(super) fn remove(session: &Session) {
     admin.delete(Api::Identity, &format!("projects/{project}"));
 }
 
-/// A refusal is left for the next round, when what blocked it may be gone.
+/// A refusal is left for the next round, when it may no longer be busy.
 fn try_to_delete(session: &Session, api: Api, collection: &str, item: &Value) {
     let delete = |path: &str| session.call(api, Method::DELETE, path, &Value::Null);
     let path = format!("{}/{}", collection.replace("{user}", &session.user_id), id(item));

@@ -52,10 +52,8 @@ pub struct Listing(Vec<(&'static str, Value)>);
 impl Listing {
     pub(super) fn of_project(session: &Session) -> Self {
         let mut items: Vec<_> = std::thread::scope(|scope| {
-            let lists = KINDS.map(|(kind, api, path, query)| {
-                let path = format!("{}{query}", path.replace("{user}", &session.user_id));
-                scope.spawn(move || list(session, kind, api, &path).into_iter().map(move |item| (kind, item)))
-            });
+            let lists = KINDS
+                .map(|(kind, ..)| scope.spawn(move || list(session, kind).into_iter().map(move |item| (kind, item))));
             lists.into_iter().flat_map(|list| list.join().unwrap()).collect()
         });
         // Neutron makes the default group, its rules and DHCP ports by itself, at moments of its own choosing.
@@ -72,6 +70,11 @@ impl Listing {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// Each item with its kind.
+    pub fn items(&self) -> impl Iterator<Item = &(&'static str, Value)> {
+        self.0.iter()
     }
 
     /// The items of a kind, such as `security_groups`, as the API gave them, sorted by name.
@@ -145,8 +148,9 @@ pub(super) fn id(item: &Value) -> &str {
     text(item.get("uuid").or(item.get("id")).unwrap_or(&item["name"]))
 }
 
-fn list(session: &Session, kind: &str, api: Api, path: &str) -> Vec<Value> {
-    let page = session.get(api, path);
+pub(super) fn list(session: &Session, kind: &str) -> Vec<Value> {
+    let (_, api, path, query) = KINDS.into_iter().find(|(known, ..)| *known == kind).unwrap();
+    let page = session.get(api, &format!("{}{query}", path.replace("{user}", &session.user_id)));
     let links = page[format!("{kind}_links")].as_array().into_iter().flatten();
     assert!(
         page["next"].is_null() && links.into_iter().all(|link| link["rel"] != "next"),
@@ -160,7 +164,7 @@ fn list(session: &Session, kind: &str, api: Api, path: &str) -> Vec<Value> {
 }
 
 /// The services keep no order in lists or maps.
-fn in_order(value: &Value) -> Value {
+pub fn in_order(value: &Value) -> Value {
     let mut value = value.clone();
     value.sort_all_objects();
     if let Some(items) = value.as_array_mut() {

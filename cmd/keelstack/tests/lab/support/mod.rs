@@ -6,6 +6,7 @@ mod cleanup;
 mod cluster;
 mod gate;
 mod listing;
+mod neighbours;
 mod process;
 mod project;
 mod proxy;
@@ -14,7 +15,8 @@ mod session;
 use std::time::{Duration, Instant};
 
 pub use cluster::{Cluster, node_exec};
-pub use listing::Listing;
+pub use listing::{Listing, in_order};
+pub use neighbours::Neighbours;
 pub use process::{Output, Running};
 pub use project::Project;
 pub use proxy::{Fault, Proxy, Request};
