@@ -51,6 +51,7 @@ last_words() {
 step_etcd() {
     local peer lost=()
     await 20 ask -f -o /dev/null http://localhost:2381/health && return
+    touch "$STATE/etcd.late"
     listens "$ADDRESS" 2380 || die "etcd does not start: $(last_words etcd)"
     for peer in $PEERS; do listens "$peer" 2380 || lost+=("$peer"); done
     ((${#lost[@]} == 0)) || die "etcd peers are unreachable on port 2380: ${lost[*]}"
@@ -58,6 +59,8 @@ step_etcd() {
 }
 
 step_api() {
+    # An API server exits after 20 s without etcd. A new kubelet starts it again with no back-off.
+    if rm "$STATE/etcd.late" 2> /dev/null; then systemctl restart kubelet; fi
     await 90 ask_api -f -o /dev/null "https://$LOCAL_ENDPOINT/readyz" ||
         die "the API server is not ready: $(last_words kube-apiserver)"
 }

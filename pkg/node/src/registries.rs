@@ -27,8 +27,9 @@ fn hosts_file(registry: &str, sources: &[&ImageSource]) -> Result<File, Error> {
             }
         }
     }
-    // `server` is the last resort, and by default the registry itself.
-    let only = sources.iter().any(|source| source.never_contact_source).then(|| mirrors.pop()).flatten();
+    // `server` is the last resort, and by default the registry itself. That mirror stays among the hosts too,
+    // because containerd 1.7 ignores a file that has none.
+    let only = mirrors.last().filter(|_| sources.iter().any(|source| source.never_contact_source));
     let text = render(embedded!("config/hosts.toml.tera"), &json!({ "only": only, "mirrors": mirrors }));
     Ok(File::new(format!("/etc/containerd/certs.d/{registry}/hosts.toml"), text))
 }

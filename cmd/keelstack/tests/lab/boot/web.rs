@@ -20,29 +20,34 @@ pub fn add_to_manifests(live: &Live) {
 /// Asserts that the pod on each node gets the page from every pod and from the Service, by each of their addresses
 /// and by name, and that it reaches Keystone.
 pub fn traffic_flows(live: &Live, nodes: usize, families: usize) {
-    let pods = eventually("a web pod on every node", || {
-        let pods = live.objects(&["pods", "-l", "app=web"]);
-        (pods.len() == nodes && pods.iter().all(is_ready)).then_some(pods)
-    });
     let service = live.objects(&["services", "--field-selector", "metadata.name=web"]).remove(0);
-    let socket = |address: &Value, port| SocketAddr::new(text(address).parse().unwrap(), port).to_string();
-    let pod_addresses = pods.iter().flat_map(|pod| pod["status"]["podIPs"].as_array().unwrap());
-    let service_addresses = service["spec"]["clusterIPs"].as_array().unwrap().iter();
-    let mut targets: Vec<_> = pod_addresses.map(|entry| socket(&entry["ip"], 8080)).collect();
-    targets.extend(service_addresses.map(|address| socket(address, 80)));
-    assert_eq!(targets.len(), (nodes + 1) * families, "{targets:?}");
-
-    let script = format!(
-        "for target in {} web.default.svc.cluster.local; do
-            [ $(timeout 5 wget -qO- http://$target/ | wc -c) = {PAGE_BYTES} ]
-        done
-        timeout 5 wget -qO- http://{LAB_ADDRESS}:5000/v3 | grep -q stable",
-        targets.join(" ")
-    );
-    for name in pods.iter().map(|pod| text(&pod["metadata"]["name"])) {
-        eventually(&format!("traffic from {name}"), || live.kubectl(&["exec", name, "--", "sh", "-efxc", &script]));
-    }
+    // Listed anew each time, since a pod's address changes with a reboot, and the API is late to show it.
+    eventually("traffic between pods", || {
+        let pods = eventually("a web pod on every node", || {
+            let pods = live.objects(&["pods", "-l", "app=web"]);
+            (pods.len() == nodes && pods.iter().all(is_ready)).then_some(pods)
+        });
+        let targets = sockets(&pods, &service);
+        assert_eq!(targets.len(), (nodes + 1) * families, "{targets:?}");
+        let script = format!(
+            "for target in {} web.default.svc.cluster.local; do
+                [ $(timeout 5 wget -qO- http://$target/ | wc -c) = {PAGE_BYTES} ]
+            done
+            timeout 5 wget -qO- http://{LAB_ADDRESS}:5000/v3 | grep -q stable",
+            targets.join(" ")
+        );
+        let run = |pod: &Value| live.kubectl(&["exec", text(&pod["metadata"]["name"]), "--", "sh", "-efxc", &script]);
+        let first_failure = pods[1..].iter().map(run).find(|output| output.code != Some(0));
+        first_failure.unwrap_or_else(|| run(&pods[0]))
+    });
     live.note("pod traffic flows");
+}
+
+fn sockets(pods: &[Value], service: &Value) -> Vec<String> {
+    let socket = |address: &Value, port| SocketAddr::new(text(address).parse().unwrap(), port).to_string();
+    let of_pods = pods.iter().flat_map(|pod| pod["status"]["podIPs"].as_array().unwrap());
+    let of_service = service["spec"]["clusterIPs"].as_array().unwrap().iter();
+    of_pods.map(|entry| socket(&entry["ip"], 8080)).chain(of_service.map(|address| socket(address, 80))).collect()
 }
 
 /// Over HTTP, and over HTTPS with Traefik's own certificate.
