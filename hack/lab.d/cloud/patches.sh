@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the lab changes in the installed packages: drivers in place of hardware, and two bug fixes.
+# What the lab changes in the installed packages: drivers in place of hardware, and three bug fixes.
 
 install_drivers() {
   local site=/usr/lib/python3/dist-packages
@@ -26,4 +26,7 @@ EOF
   # raises KeyError in the DHCP agent's queue.
   sed -i "s/\.resource\['fixed_ips'\]/.resource.get('fixed_ips', [])/" \
     /usr/lib/python3/dist-packages/neutron/agent/dhcp/agent.py
+  # Octavia 11.0.0 drops a flow's keyword arguments, so a balancer that is created whole never gets its listeners.
+  sed -i 's/func(\*args), \*\*kwargs)/func(*args, **{k: v for k, v in kwargs.items() if k != "store"}), store=kwargs.get("store"))/' \
+    /usr/lib/python3/dist-packages/octavia/controller/worker/v2/controller_worker.py
 }
