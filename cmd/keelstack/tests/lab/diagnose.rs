@@ -5,6 +5,7 @@ mod cloud_only;
 mod first_boot;
 mod running;
 mod secrets;
+mod streams;
 
 use crate::support::{Api, Cluster, Output, Project, eventually, text};
 
