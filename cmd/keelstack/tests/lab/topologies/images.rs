@@ -1,0 +1,46 @@
+//! An image that comes from a URL.
+
+use std::io::Write;
+
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::{CREATE, DESTROY, smallest};
+use crate::support::*;
+
+#[test]
+fn an_image_is_checked_and_uploaded_once_in_its_true_format() {
+    let project = Project::new();
+    let before = project.listing();
+    let cluster = smallest(&project);
+    let disk = vec![7; 3 << 20];
+    let path = cluster.home().join("really raw.qcow2.gz");
+    let mut packed = flate2::write::GzEncoder::new(std::fs::File::create(&path).unwrap(), flate2::Compression::fast());
+    packed.write_all(&disk).unwrap();
+    packed.finish().unwrap();
+    let from = |sha256: &str| {
+        let url = format!("{}?sha256={sha256}", reqwest::Url::from_file_path(&path).unwrap());
+        let openstack = json!({"clusterOSImage": url, "clusterOSImageProperties": {"os_distro": "flatcar"}});
+        cluster.patch(&json!({"platform": {"openstack": openstack}}).to_string());
+    };
+
+    from(&"0".repeat(64));
+    cluster.run(CREATE).exits(4).says(&hex::encode(Sha256::digest(&disk)));
+    assert_eq!(project.listing().names("images"), [""; 0]);
+
+    from(&hex::encode(Sha256::digest(&disk)));
+    cluster.run(CREATE).succeeds();
+    let made = project.listing();
+    let image = made.one("images", "-rhcos");
+    let facts = ["disk_format", "size", "visibility", "os_distro"].map(|key| &image[key]);
+    assert_eq!(json!(facts), json!(["raw", disk.len(), "private", "flatcar"]));
+    assert_eq!(made.one("servers", "-master-0")["image"]["id"], image["id"]);
+    assert!(cluster.path("master.ign").exists());
+
+    std::fs::remove_file(&path).unwrap();
+    cluster.patch("compute: [{name: worker, replicas: 1}]");
+    cluster.run(CREATE).succeeds();
+    assert_eq!(project.listing().one("servers", "-worker-0")["image"]["id"], image["id"]);
+    cluster.run(DESTROY).succeeds();
+    assert_eq!(project.listing(), before);
+}
