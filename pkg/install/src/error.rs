@@ -45,6 +45,12 @@ impl Error {
 
     /// Assets that failed for one reason share a line.
     pub(crate) fn from_failures(class: Class, failures: &[Failure]) -> Self {
+        const MOST_LINES: usize = 8;
+        // Trouble with the directory says nothing of the cloud or the config, nor of the asset that ran into it.
+        let of_directory: Option<Vec<&DirectoryError>> = failures.iter().map(|it| it.cause.downcast_ref()).collect();
+        if let Some([first, ..]) = of_directory.as_deref() {
+            return Self::new(Class::Other, first.to_string());
+        }
         let mut groups: Vec<(String, Vec<&str>)> = Vec::new();
         for failure in failures {
             let cause = format!("{:#}", failure.cause);
@@ -53,8 +59,16 @@ impl Error {
                 None => groups.push((cause, vec![&failure.asset])),
             }
         }
+        let others: Vec<_> = groups.iter().skip(MOST_LINES).flat_map(|(_, assets)| assets).copied().collect();
         let line = |(cause, assets): (String, Vec<&str>)| format!("{}: {cause}", some_of(&assets));
-        Self { class, causes: groups.into_iter().map(line).collect(), hint: None }
+        let mut causes: Vec<_> = groups.into_iter().map(line).collect();
+        if !others.is_empty() {
+            for cause in causes.drain(MOST_LINES..) {
+                tracing::debug!("{cause}");
+            }
+            causes.push(format!("{} failed too; the log and --log-level debug say why", some_of(&others)));
+        }
+        Self { class, causes, hint: None }
     }
 }
 
@@ -97,5 +111,19 @@ impl From<std::io::Error> for Error {
 impl From<anyhow::Error> for Error {
     fn from(cause: anyhow::Error) -> Self {
         Self::from_cause(Class::Other, cause)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn many_failures_stay_readable() {
+        let failure =
+            |index: usize| Failure { asset: format!("a{index}"), cause: anyhow::anyhow!("no {}", index.max(4)) };
+        let causes = Error::from_failures(Class::Install, &(0..100).map(failure).collect::<Vec<_>>()).causes;
+        assert_eq!((causes.len(), causes[0].as_str()), (9, "a0, a1, a2 and 2 more: no 4"));
+        assert!(causes[8].starts_with("a12, a13, a14 and 85 more failed too"), "{}", causes[8]);
     }
 }
