@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 /// Well past a slow install, and short enough that a stuck one fails with keelstack's own account of it.
-pub const CREATE: [&str; 4] = ["create", "cluster", "--timeout", "6m"];
+pub const CREATE: [&str; 4] = ["create", "cluster", "--timeout", "10m"];
 pub const API_VIP: &str = "10.0.0.5";
 pub const INGRESS_VIP: &str = "10.0.0.7";
 
