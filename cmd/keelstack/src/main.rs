@@ -13,7 +13,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use keelstack_asset::Directory;
-use keelstack_install::{Class, Error};
+use keelstack_install::{CONFIG, Class, Error};
 
 fn main() -> ExitCode {
     let args = match args::Args::try_parse() {
@@ -35,6 +35,10 @@ fn main() -> ExitCode {
 }
 
 fn run(args: args::Args) -> Result<(), Error> {
+    if args.dir.is_file() {
+        let cause = format!("--dir {} is a file", args.dir.display());
+        return Err(Error::new(Class::Other, cause).hint(format!("name the folder that holds {CONFIG}")));
+    }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(async {
         interrupt::listen()?;

@@ -37,6 +37,8 @@ fn every_command_has_an_example_that_parses() {
 #[test]
 fn bad_arguments_exit_with_1_and_say_what_is_wanted() {
     let folder = Folder::empty();
+    folder.write("config.yaml", "");
+    folder.run(&["validate", "--dir", "config.yaml"]).exits(1).says("name the folder");
     folder.run(&["create", "clustre"]).exits(1).says("'cluster'");
     folder.run(&["create", "cluster", "--timeout", "10"]).exits(1).says("such as 90s");
     folder.run(&["destroy", "cluster", "--timeout", "999999999h"]).exits(1).says("at most 168h");

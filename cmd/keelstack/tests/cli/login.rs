@@ -12,7 +12,9 @@ fn behind_a_silent_cloud(password: &str) -> (Folder, TcpListener) {
     listener.set_nonblocking(true).unwrap();
     let folder = Folder::with(example());
     let url = format!("http://{}/v3", listener.local_addr().unwrap());
-    folder.write("clouds.yaml", format!("clouds: {{lab: {{auth: {{auth_url: '{url}', username: me, {password}}}}}}}"));
+    let lab = format!("{{auth: {{auth_url: '{url}', username: me, {password}}}}}");
+    // With a second entry, only the config can say which one is meant.
+    folder.write("clouds.yaml", format!("clouds: {{lab: {lab}, other: {{}}}}"));
     (folder, listener)
 }
 
