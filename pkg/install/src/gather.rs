@@ -12,7 +12,7 @@ use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufWriter};
 use std::net::IpAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -34,7 +34,7 @@ use crate::{CONFIG, Class, Error, Target};
 const WAYS_TRIED: usize = 5;
 const NODES_AT_ONCE: usize = 64;
 /// A new floating IP or rule takes a moment to work.
-const DOOR_PATIENCE: Duration = Duration::from_secs(20);
+const DOOR_PATIENCE: Duration = Duration::from_mins(1);
 const DOOR_PAUSE: Duration = Duration::from_millis(500);
 
 /// What the user adds to that which the platform tells.
@@ -67,6 +67,8 @@ impl Part {
 /// A bundle in the making. It takes no lock, so it can run beside a `create cluster` that hangs.
 pub struct Gathering {
     directory: Directory,
+    /// The same, unless that is another cluster's or nobody's.
+    home: Option<Directory>,
     infra_id: InfraId,
     config: Option<InstallConfig>,
     redactor: Arc<Redactor>,
@@ -90,7 +92,7 @@ impl Gathering {
     ) -> Result<Self, Error> {
         let ssh = Ssh::new(&options.keys)?;
         // A config with a mistake in it must not stand in the way.
-        let config = directory.read(CONFIG).ok().flatten().and_then(|bytes| keelstack_config::parse(&bytes).ok());
+        let config = target.directory.as_ref().and_then(|home| keelstack_config::parse(&home.read(CONFIG).ok()??).ok());
         let config = config.map(|parsed| parsed.config);
         let mut secrets = target.secrets();
         secrets.extend(config.iter().flat_map(InstallConfig::secrets).map(SecretString::from));
@@ -100,6 +102,7 @@ impl Gathering {
         }
         let mut this = Self {
             directory: directory.clone(),
+            home: target.directory.clone(),
             infra_id: target.metadata.infra_id.clone(),
             config,
             redactor: Arc::new(Redactor::new(&secrets)),
@@ -140,8 +143,11 @@ impl Gathering {
             let resources = cloud::resources(platform, &self.infra_id, self.part()?);
             tokio::try_join!(cloud::servers(platform, &self.machines, servers), resources).map(|(a, b)| vec![a, b])
         };
-        let api = connect_api(&self.directory).map_err(anyhow::Error::new);
-        let from_api = kube::objects(api.and_then(|api| api.context("there is no kubeconfig yet")), self.part()?);
+        let api = self.home.as_ref().map_or(Ok(None), connect_api).map_err(anyhow::Error::new);
+        let from_api = kube::objects(
+            api.and_then(|api| api.context("there is no kubeconfig for this cluster here")),
+            self.part()?,
+        );
         let from_nodes = async {
             if self.sources.is_empty() {
                 return Ok(Err(vec!["no server is running".to_owned()]));
@@ -191,7 +197,7 @@ impl Gathering {
 
     /// Fixed addresses work on a routed network, and through a jump host in the user's SSH configuration.
     fn ways_in(&self, options: &GatherOptions) -> Vec<Host> {
-        let state = State::load(&self.directory).ok().flatten();
+        let state = self.home.as_ref().and_then(|home| State::load(home).ok()?);
         let api = state.and_then(|state| state.read(|state| Some(state.endpoints.as_ref()?.api)));
         let floating = self.running().flat_map(|machine| &machine.floating_addresses).copied().take(WAYS_TRIED);
         let fixed = self.running().filter_map(|machine| self.address(machine)).take(WAYS_TRIED);
@@ -256,8 +262,8 @@ impl Gathering {
         Ok(())
     }
 
-    /// Adds the installer's own `log`, and writes the bundle. Fails if no source had anything.
-    pub fn finish(mut self, log: &Path) -> Result<Bundle, Error> {
+    /// Adds the installer's own log, which has this name, and writes the bundle. Fails if no source had anything.
+    pub fn finish(mut self, log: &str) -> Result<Bundle, Error> {
         let mut missing: Vec<_> = self.parts.iter().flat_map(|part| part.missing.clone()).collect();
         if self.shut_out.is_empty() {
             let idle = self.machines.iter().filter(|machine| machine.state != MachineState::Running);
@@ -276,7 +282,7 @@ impl Gathering {
         Ok(Bundle { path, missing })
     }
 
-    fn write(&mut self, log: &Path, missing: &[String]) -> io::Result<PathBuf> {
+    fn write(&mut self, log: &str, missing: &[String]) -> io::Result<PathBuf> {
         let mut own = self.part()?.spool;
         let now = jiff::Zoned::now();
         let about =
@@ -286,8 +292,8 @@ impl Gathering {
         if let Some(config) = &self.config {
             own.add(&format!("installer/{CONFIG}"), config.effective_yaml().as_bytes())?;
         }
-        if let Ok(file) = File::open(log) {
-            own.add("installer/keelstack.log", file)?;
+        if let Some(file) = self.home.as_ref().and_then(|home| File::open(home.path(log)).ok()) {
+            own.add(&format!("installer/{log}"), file)?;
         }
         let spools = [own].into_iter().chain(self.parts.drain(..).map(|part| part.spool)).collect();
 

@@ -39,7 +39,7 @@ pub(super) async fn gather(directory: &Directory, args: GatherBootstrap) -> Resu
             return closed.and(Err(error));
         }
     }
-    let bundle = finish(directory, gathering)?;
+    let bundle = finish(gathering)?;
     if !args.skip_analysis {
         print(&keelstack_install::analyze(&bundle.path)?.to_string())?;
     }
@@ -57,8 +57,8 @@ async fn enter_by_door(gathering: &mut Gathering, platform: &dyn Platform, yes: 
     interruptible(gathering.use_door(platform)).await
 }
 
-fn finish(directory: &Directory, gathering: Gathering) -> Result<Bundle, Error> {
-    let bundle = gathering.finish(&directory.path(log::FILE))?;
+fn finish(gathering: Gathering) -> Result<Bundle, Error> {
+    let bundle = gathering.finish(log::FILE)?;
     for gap in bundle.missing.iter().take(GAPS_SHOWN) {
         tracing::warn!("the bundle lacks {gap}");
     }
@@ -121,7 +121,7 @@ async fn gather_unasked(directory: &Directory, platform: &dyn Platform) -> Resul
     let target = Target::find(directory, None)?;
     let gathering = Gathering::start(directory, &target, Ok(platform), &GatherOptions::default()).await?;
     let wants_door = gathering.wants_door().is_some();
-    let bundle = finish(directory, gathering)?;
+    let bundle = finish(gathering)?;
     if wants_door {
         tracing::info!("For the nodes' own logs, `keelstack gather bootstrap` offers a temporary floating IP");
     }

@@ -12,6 +12,23 @@ use crate::support::{Api, Cluster, Output, Project, eventually, text};
 const ONE_MASTER: &str = "{controlPlane: {replicas: 1}, compute: [{name: worker, replicas: 0}], platform: {openstack: {trunkSupport: false}}}";
 const LAUNCH: &[&str] = &["create", "cluster", "--no-wait"];
 
+/// The clusters boot side by side, since each spends most of its time waiting for a node to give up on a step.
+#[test]
+fn each_fault_of_booted_nodes_is_named() {
+    let project = &Project::for_nodes();
+    std::thread::scope(|scope| {
+        for case in [
+            running::faults_in_turn,
+            first_boot::no_pod_network,
+            first_boot::wrong_format,
+            first_boot::no_keys_then_no_mirror,
+            first_boot::refused_token_then_no_image,
+        ] {
+            scope.spawn(move || case(project));
+        }
+    });
+}
+
 fn one_master(project: &Project, patch: &str) -> Cluster {
     let cluster = Cluster::new(project, ONE_MASTER);
     cluster.patch(patch);

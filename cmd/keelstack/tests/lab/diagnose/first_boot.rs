@@ -1,4 +1,4 @@
-//! Faults that one master shows. The clusters boot side by side, since each mostly waits.
+//! Faults that one master shows.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
@@ -12,18 +12,7 @@ use crate::support::{Fault, LAB_ADDRESS, Project, Proxy, Request};
 const STOCK: &str = "platform: {openstack: {clusterOSImage: stock}}";
 const CREATE: &[&str] = &["create", "cluster", "--timeout", "5m"];
 
-#[test]
-fn each_fault_of_a_first_boot_is_named() {
-    let project = Project::for_nodes();
-    std::thread::scope(|scope| {
-        for case in [no_pod_network, wrong_format, no_keys_then_no_mirror, refused_token_then_no_image] {
-            let project = &project;
-            scope.spawn(move || case(project));
-        }
-    });
-}
-
-fn no_pod_network(project: &Project) {
+pub fn no_pod_network(project: &Project) {
     let cluster = one_master(project, "networking: {networkType: Calico}");
     cluster.run(LAUNCH).succeeds();
     let master = server(project, &cluster, "master-0");
@@ -32,7 +21,7 @@ fn no_pod_network(project: &Project) {
     cluster.run(&["create", "cluster", "--timeout", "10s"]).exits(6).says("[no-pod-network]").says("NotReady");
 }
 
-fn wrong_format(project: &Project) {
+pub fn wrong_format(project: &Project) {
     let cluster = one_master(project, STOCK);
     cluster.patch("userDataFormat: ignition");
     cluster.run(CREATE).exits(5).says("[ignition-for-cloud-init]").never_shows("time ran out");
@@ -42,7 +31,7 @@ fn fetches_keys(request: &Request) -> bool {
     request.is("GET", "/file")
 }
 
-fn no_keys_then_no_mirror(project: &Project) {
+pub fn no_keys_then_no_mirror(project: &Project) {
     let (proxy, (mirror, is_up)) = (Proxy::start(), start_mirror());
     let cluster = one_master(project, STOCK).through(&proxy);
     cluster.patch(&format!("kubernetes: {{mirror: '{mirror}'}}"));
@@ -66,7 +55,7 @@ fn no_keys_then_no_mirror(project: &Project) {
         .has(1, "cloud-init/result.json", "DataSource");
 }
 
-fn refused_token_then_no_image(project: &Project) {
+pub fn refused_token_then_no_image(project: &Project) {
     let proxy = Proxy::start();
     let patch = format!("{{userDataFormat: ignition, kubernetes: {{imageRepository: '{LAB_ADDRESS}:5001/absent'}}}}");
     let cluster = one_master(project, &patch).through(&proxy);

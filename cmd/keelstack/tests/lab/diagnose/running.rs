@@ -11,16 +11,14 @@ use crate::support::{Api, Cluster, Output, Project, Running, eventually, merge, 
 
 const HEALTHY: &str = "No fault was found: every node is Ready (5 of 5).\n";
 
-#[test]
-fn each_fault_of_a_whole_cluster_is_named() {
-    let project = Project::for_nodes();
-    let cluster = Cluster::new(&project, &secrets::pull_secret_patch());
-    etcd_is_blocked(&project, &cluster);
-    the_join_token_has_expired(&project, &cluster);
-    a_healthy_cluster_yields_all_but_its_secrets(&project, &cluster);
+pub fn faults_in_turn(project: &Project) {
+    let cluster = Cluster::new(project, &secrets::pull_secret_patch());
+    etcd_is_blocked(project, &cluster);
+    the_join_token_has_expired(project, &cluster);
+    a_healthy_cluster_yields_all_but_its_secrets(project, &cluster);
     a_jump_host_and_an_agent_are_enough(&cluster);
-    the_api_is_out_of_reach(&project, &cluster);
-    vrrp_is_blocked(&project, &cluster);
+    the_api_is_out_of_reach(project, &cluster);
+    vrrp_is_blocked(project, &cluster);
 }
 
 /// Masters admit everything from the other nodes. This leaves them only the given rules in place of that.
@@ -47,7 +45,7 @@ fn admit_only(project: &Project, cluster: &Cluster, admitted: &[Value]) {
 fn etcd_is_blocked(project: &Project, cluster: &Cluster) {
     let launch = cluster.spawn(LAUNCH);
     // Once there is a server, the group is there, and no etcd runs yet.
-    eventually("a server", || project.get(Api::Compute, "servers")["servers"][0].is_object());
+    launch.wait_until_it_says("Created server lab-");
     let tcp = |first, last| json!({"protocol": "tcp", "port_range_min": first, "port_range_max": last});
     admit_only(project, cluster, &[tcp(1, 2378), tcp(2381, 65535), json!({"protocol": "112"})]);
     launch.wait().succeeds();
@@ -96,7 +94,7 @@ fn a_healthy_cluster_yields_all_but_its_secrets(project: &Project, cluster: &Clu
         .has(5, "cloud-init/result.json", "DataSource")
         .has(5, "network/ip-addr.txt", "inet 10.")
         .has(5, "network/ip-route.txt", "default via")
-        .has(2, "probes.txt", "this node holds the VIP")
+        .has(5, "probes.txt", "is ready")
         .has(1, "resources/nodes.json", "worker-1")
         .has(1, "resources/events.json", "RegisteredNode");
     assert!(bundle.count("containers/kube-system_etcd-", "raft") >= 3);

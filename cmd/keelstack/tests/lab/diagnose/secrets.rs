@@ -27,7 +27,8 @@ pub fn plant(project: &Project, cluster: &Cluster, master: &str) -> Vec<String> 
     let spill = format!(
         "spill() {{ echo {MARK} {} 'password=a-strangers-word' http://me:in-a-url@proxy '\n{key}'; cat {own} 2> /dev/null; }}
          spill > /dev/console; spill | systemd-cat -t careless; journalctl --sync
-         for pod in kube-system_careless_1 shop_careless_1; do mkdir -p /var/log/pods/$pod/c; spill > /var/log/pods/$pod/c/0.log; done
+         cd /var/log/pods; live=$(echo kube-system_etcd-*) # the kubelet removes the logs of pods that it does not know
+         for space in kube-system shop; do logs=${{space}}_careless_${{live##*_}}/c; mkdir -p $logs; spill > $logs/0.log; done
          grep -hv -- ----- /etc/kubernetes/pki/ca.key
          sed -nE 's/.*client-key-data: .{{60}}(.{{30}}).*/\\1/p' /etc/kubernetes/admin.conf
          cat {own} 2> /dev/null | grep -oE '\\b[a-z0-9]{{6}}[.][a-z0-9]{{16}}\\b' | cut -d. -f2",
