@@ -164,8 +164,7 @@ impl Gathering {
         match from_nodes {
             Ok(parts) => self.parts.extend(parts),
             Err(causes) => {
-                // Where the key is refused, another address would not help.
-                self.could_use_door = has_key && !causes.iter().any(|cause| cause.contains("Permission denied"));
+                self.could_use_door = has_key && !key_is_refused(&causes);
                 self.shut_out = causes;
             }
         }
@@ -222,31 +221,29 @@ impl Gathering {
         self.running().next().filter(|_| self.could_use_door)
     }
 
-    /// Opens that door and collects from the nodes. `close_doors` is due whether this fails, ends or is dropped.
-    pub async fn use_door(&mut self, platform: &dyn Platform) -> Result<(), Error> {
-        let Some(machine) = self.wants_door().cloned() else { return Ok(()) };
+    /// `close_doors` is due afterwards. If this is dropped halfway, the door may appear after that has looked for it.
+    pub async fn open_door(&mut self, platform: &dyn Platform) -> Option<IpAddr> {
+        let machine = self.wants_door()?.clone();
         self.tried_door = true;
-        let entered = async {
-            let opened = platform.open_door(&self.infra_id, &machine).await;
-            let door = [opened.map_err(|cause| vec![format!("no temporary floating IP: {cause:#}")])?.into()];
-            let deadline = Instant::now() + DOOR_PATIENCE;
-            loop {
-                match nodes::find_way_in(&self.ssh, &door, &self.sources).await {
-                    Err(causes) if Instant::now() < deadline && !causes[0].contains("Permission denied") => {
-                        tokio::time::sleep(DOOR_PAUSE).await;
-                    }
-                    outcome => return outcome,
+        let opened = platform.open_door(&self.infra_id, &machine).await;
+        opened.map_err(|cause| self.shut_out.push(format!("no temporary floating IP: {cause:#}"))).ok()
+    }
+
+    pub async fn use_door(&mut self, door: IpAddr) -> Result<(), Error> {
+        let deadline = Instant::now() + DOOR_PATIENCE;
+        let link = loop {
+            match nodes::find_way_in(&self.ssh, &[door.into()], &self.sources).await {
+                Ok(link) => break link,
+                Err(causes) if Instant::now() >= deadline || key_is_refused(&causes) => {
+                    self.shut_out = causes;
+                    return Ok(());
                 }
+                Err(_) => tokio::time::sleep(DOOR_PAUSE).await,
             }
         };
-        match entered.await {
-            Ok(link) => {
-                let parts = self.visit(link).await.map_err(|cause| self.cannot_write(&cause))?;
-                self.parts.extend(parts);
-                self.shut_out.clear();
-            }
-            Err(causes) => self.shut_out = causes,
-        }
+        let parts = self.visit(link).await.map_err(|cause| self.cannot_write(&cause))?;
+        self.parts.extend(parts);
+        self.shut_out.clear();
         Ok(())
     }
 
@@ -269,7 +266,9 @@ impl Gathering {
             let idle = self.machines.iter().filter(|machine| machine.state != MachineState::Running);
             missing.extend(idle.map(|machine| format!("the logs of {}: it is {}", machine.name, machine.status)));
         } else {
-            missing.push(format!("the nodes' own logs: {}", self.shut_out.join("; ")));
+            let hint =
+                if key_is_refused(&self.shut_out) { "; name the private key with --key, or use ssh-add" } else { "" };
+            missing.push(format!("the nodes' own logs: {}{hint}", self.shut_out.join("; ")));
         }
         let missing: Vec<_> = missing.iter().map(|line| self.redactor.text(line)).collect();
         if self.parts.iter().all(|part| part.spool.files() == 0) {
@@ -315,4 +314,9 @@ impl Gathering {
     fn cannot_write(&self, cause: &io::Error) -> Error {
         Error::new(Class::Other, format!("cannot write a log bundle in {}: {cause}", self.directory.root().display()))
     }
+}
+
+/// Then neither patience nor another address would help.
+fn key_is_refused(causes: &[String]) -> bool {
+    causes.iter().any(|cause| cause.contains("Permission denied"))
 }

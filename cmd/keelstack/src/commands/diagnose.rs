@@ -16,7 +16,7 @@ use crate::{cloud, log};
 
 const GAPS_SHOWN: usize = 5;
 /// A cloud that has just failed a create may not answer at all.
-const GLANCE_AT_SERVERS: Duration = Duration::from_secs(5);
+const GLANCE_AT_SERVERS: Duration = Duration::from_secs(20);
 const DOOR_LEFT: &str = "the next `keelstack gather bootstrap` or `destroy cluster` removes the temporary floating IP";
 
 pub(super) async fn gather(directory: &Directory, args: GatherBootstrap) -> Result<(), Error> {
@@ -54,7 +54,9 @@ async fn enter_by_door(gathering: &mut Gathering, platform: &dyn Platform, yes: 
         return Ok(());
     }
     tracing::info!("Adding {door}");
-    interruptible(gathering.use_door(platform)).await
+    // A signal during this step takes effect at the next, when the cloud can tell what there is to remove.
+    let Some(address) = gathering.open_door(platform).await else { return Ok(()) };
+    interruptible(gathering.use_door(address)).await
 }
 
 fn finish(gathering: Gathering) -> Result<Bundle, Error> {

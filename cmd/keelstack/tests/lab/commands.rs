@@ -4,7 +4,7 @@ mod credentials;
 mod directory;
 mod session;
 mod survey;
-mod terminal;
+pub mod terminal;
 
 use crate::support::{Cluster, Project};
 

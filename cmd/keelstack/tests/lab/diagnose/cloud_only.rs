@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::bundle::{Bundle, bundles};
 use super::{LAUNCH, diagnosed, gather, one_master, server};
+use crate::commands::terminal::Terminal;
 use crate::support::{Api, Cluster, Fault, Project, Proxy, Session, eventually};
 
 const BLANK: &str = "platform: {openstack: {clusterOSImage: blank}}";
@@ -54,28 +55,30 @@ fn servers_that_never_run_are_explained_without_ssh() {
 
     cluster.patch(&flavor("m1.medium"));
     cluster.run(LAUNCH).succeeds().says("Where the ");
-    proxy.reset();
-    cluster.run(&["create", "cluster", "--timeout", "6s"]).exits(5).says("[never-booted]").says("offers a temporary");
-    assert_eq!(proxy.count(|request| request.write.is_some() && request.api == Api::Network), 0);
-    Bundle::newest(&cluster.dir()).has(1, "serial/", "").has(1, "missing.txt", "own logs: SSH to 203.0.113.");
-
-    // Nobody is there to ask, so no door is opened.
     let before = project.listing();
     proxy.reset();
+    cluster
+        .run(&["wait-for", "install-complete", "--timeout", "1s"])
+        .exits(5)
+        .says("[never-booted]")
+        .says("offers a temporary");
+    Bundle::newest(&cluster.dir()).has(1, "serial/", "").has(1, "missing.txt", "own logs: SSH to 203.0.113.");
+
+    // Nobody is there to ask, so neither of these opens a door.
     gather(&cluster, &["--skipAnalysis"]).says("With --yes").never_shows("Cause");
     assert!(proxy.writes().is_empty());
 
-    let open_door = || {
-        let running = cluster.spawn(&["gather", "bootstrap", "--yes"]);
-        eventually("a temporary floating IP", || door_count(&project, &cluster) == 1);
-        running
-    };
     let written = bundles(&cluster.dir());
-    open_door().interrupt().exits(8);
+    let mut terminal = Terminal::start(&cluster.command(&["gather", "bootstrap"]));
+    terminal.answer("remove it afterwards?", "y").expect("Adding a temporary").press("\x03").exits(8);
+    proxy.settle();
+    assert_eq!(proxy.count(|request| request.is("POST", "/floatingips")), 1);
     assert_eq!((project.listing(), bundles(&cluster.dir())), (before, written));
 
     let before = project.listing();
-    open_door().kill();
+    let running = cluster.spawn(&["gather", "bootstrap", "--yes"]);
+    eventually("a temporary floating IP", || door_count(&project, &cluster) == 1);
+    running.kill();
     proxy.settle();
     assert_eq!(door_count(&project, &cluster), 1);
     let master = server(&project, &cluster, "master-0");

@@ -18,7 +18,7 @@ pub fn no_pod_network(project: &Project) {
     let master = server(project, &cluster, "master-0");
     await_console(project, &master, "step dns");
     await_console(project, &master, "retrying dns: no pod network");
-    cluster.run(&["create", "cluster", "--timeout", "10s"]).exits(6).says("[no-pod-network]").says("NotReady");
+    cluster.run(&["create", "cluster", "--timeout", "15s"]).exits(6).says("[no-pod-network]").says("NotReady");
 }
 
 pub fn wrong_format(project: &Project) {
