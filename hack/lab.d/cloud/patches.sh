@@ -29,4 +29,8 @@ EOF
   # Octavia 11.0.0 drops a flow's keyword arguments, so a balancer that is created whole never gets its listeners.
   sed -i 's/func(\*args), \*\*kwargs)/func(*args, **{k: v for k, v in kwargs.items() if k != "store"}), store=kwargs.get("store"))/' \
     /usr/lib/python3/dist-packages/octavia/controller/worker/v2/controller_worker.py
+  # The flow that it then runs lacks a task.
+  local task='network_tasks.GetAmphoraeNetworkConfigs(name="for-members", provides=constants.AMPHORAE_NETWORK_CONFIG)'
+  sed -i -E "s/^ +(amphora_driver_tasks.AmphoraePostNetworkPlug)/$task); flows.append(\1/" \
+    /usr/lib/python3/dist-packages/octavia/controller/worker/v2/flows/load_balancer_flows.py
 }

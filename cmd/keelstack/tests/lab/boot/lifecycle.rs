@@ -29,6 +29,8 @@ fn a_cluster_resumes_scales_and_is_repaired_until_it_has_no_quorum() {
     let project = Project::for_nodes();
     let proxy = Proxy::start();
     let live = Live::new(&project, Cluster::new(&project, ONE_WORKER).through(&proxy));
+    // Masters in different zones launch side by side.
+    live.patch("controlPlane: {platform: {openstack: {zones: [az1, az2]}}}");
     web::add_to_manifests(&live);
     run_keepalived_from_an_image_on_workers(&live);
 
@@ -56,6 +58,10 @@ fn resumes_after_the_key_token_died(live: &Live, proxy: &Proxy) {
     };
     proxy.always(|request| request.is("GET", "/file"), Fault::Status(503));
     let first_run = live.spawn(&CREATE);
+    first_run.wait_until_it_says("Created file metadata.json");
+    for master in MASTERS {
+        first_run.wait_until_it_says(&format!("Created server {}", live.name(master)));
+    }
     eventually("the servers to run", || {
         let servers = live.project.get(Api::Compute, "servers?status=ACTIVE");
         servers["servers"].as_array().unwrap().len() == NODES.len()

@@ -73,10 +73,10 @@ fn config(site: &Site) -> Value {
 /// The lab's nodes share the host's kernel. This also shows that an edited manifest is the one applied.
 fn keep_the_privileged_pod_off_nodes(live: &Live) {
     live.run(&["create", "manifests"]).succeeds();
-    let (file, line) = ("manifests/cinder-csi.yaml", "      priorityClassName: system-node-critical\n");
+    let (file, anchor) = ("manifests/cinder-csi.yaml", "      priorityClassName: system-node-critical\n");
     let manifest = live.read(file);
-    assert!(manifest.contains(line));
-    live.write(file, &manifest.replace(line, &format!("{line}      nodeSelector: {{nowhere: \"\"}}\n")));
+    assert!(manifest.contains(anchor));
+    live.write(file, &manifest.replace(anchor, &format!("{anchor}      nodeSelector: {{nowhere: \"\"}}\n")));
 }
 
 fn the_cloud_provider_is_set_up(live: &Live, users_cloud: &Value) {

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 
+use reqwest::blocking::Response;
 use serde_json::Value;
 
 use super::{
@@ -55,7 +56,7 @@ pub fn ingress_answers(address: &str) {
     let client = http().tls_danger_accept_invalid_certs(true).build().unwrap();
     for url in ["http", "https"].map(|scheme| format!("{scheme}://{address}/")) {
         eventually(&format!("the Ingress at {url}"), || {
-            let page = client.get(&url).header("host", "web.example.com").send().and_then(|reply| reply.bytes());
+            let page = client.get(&url).header("host", "web.example.com").send().and_then(Response::bytes);
             page.is_ok_and(|page| page.len() == PAGE_BYTES)
         });
     }
