@@ -47,6 +47,8 @@ pub struct Assets {
     /// The server that the next one of a pool and zone must wait for.
     turns: BTreeMap<(String, Option<String>), Done>,
     masters: Vec<Output<Option<String>>>,
+    /// What workers wait for.
+    master_requests: Vec<Done>,
     /// Assets that nothing waits for. They are added last.
     tags: Vec<Deferred>,
 }
@@ -71,6 +73,7 @@ impl Assets {
             image: None,
             turns: BTreeMap::new(),
             masters: Vec::new(),
+            master_requests: Vec::new(),
             tags: Vec::new(),
         }
     }

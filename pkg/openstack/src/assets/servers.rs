@@ -31,7 +31,14 @@ impl Assets {
         let host = match user_data {
             Some(user_data) => {
                 let replaced = existing.map(|old| self.add_removal(graph, slot, old, replace));
-                self.add_launch(graph, slot, user_data, replaced, self.turns.get(&turn).copied())
+                let mut after: Vec<_> = self.turns.get(&turn).copied().into_iter().collect();
+                // Nova shuns a host that is building any server, which can outweigh the masters' anti-affinity.
+                after.extend(self.master_requests.iter().filter(|_| !slot.is_master()));
+                let request = self.add_request(graph, slot, user_data, replaced, after);
+                if slot.is_master() && self.spreads_softly() {
+                    self.master_requests.push(request.done());
+                }
+                self.add_build(graph, slot, request)
             }
             None => self.add_kept(graph, existing.expect("only a server that exists is kept")),
         };
@@ -70,14 +77,14 @@ impl Assets {
         teardown::add_server(graph, &self.scope, old, change, vec![self.after])
     }
 
-    /// Gives the server's host.
-    fn add_launch(
+    /// Gives the server's ID, except in a plan.
+    fn add_request(
         &mut self,
         graph: &mut Graph,
         slot: &Slot,
         user_data: Output<Vec<u8>>,
         replaced: Option<Done>,
-        turn: Option<Done>,
+        turn: Vec<Done>,
     ) -> Output<Option<String>> {
         let ports = [vec![self.ports[&slot.name].clone()], self.add_extra_ports(graph, slot)].concat();
         let (volume, group) =
@@ -85,7 +92,8 @@ impl Assets {
         let (scope, flavor) = (Arc::clone(&self.scope), self.facts.flavors.get(&slot.pool.name).cloned());
         let (name, mut fields) = (slot.name.clone(), identity(&scope, slot));
         let parents = (user_data, ports, self.image(graph), volume, group, (replaced, turn));
-        graph.add(format!("server {name}"), parents, |step, (user_data, ports, image, volume, group, _)| async move {
+        let label = format!("request for server {name}");
+        graph.add(label, parents, |step, (user_data, ports, image, volume, group, _)| async move {
             let flavor = flavor.context("the cloud does not have its flavor")?;
             fields["flavorRef"] = flavor.id.as_str().into();
             fields["networks"] = ports.iter().map(|port| json!({"port": port.id})).collect();
@@ -107,24 +115,39 @@ impl Assets {
             let filters = [("name", pattern.as_str())];
             let is_it = |server: &Server| server.name == name && scope.owner.owns_server(server);
             let change = Change::new(Action::Create, "server", &name).taking(footprint(&flavor));
-            match step.perform(change, write::create(&scope.cloud, fields, &filters, is_it)).await? {
-                Some(server) => until_active(&step, &scope, &server.id).await,
+            let server = step.perform(change, write::create(&scope.cloud, fields, &filters, is_it)).await?;
+            Ok(server.map(|server| server.id))
+        })
+    }
+
+    /// Gives the server's host.
+    fn add_build(&self, graph: &mut Graph, slot: &Slot, request: Output<Option<String>>) -> Output<Option<String>> {
+        let scope = Arc::clone(&self.scope);
+        graph.add(format!("server {}", slot.name), request, |step, id| async move {
+            match id {
+                Some(id) => until_active(&step, &scope, &id).await,
                 None => Ok(None),
             }
         })
     }
 
+    fn spreads_softly(&self) -> bool {
+        let masters = &self.config.control_plane;
+        masters.replicas > 1 && masters.server_group_policy == ServerGroupPolicy::SoftAntiAffinity
+    }
+
     /// Soft anti-affinity gives way without a word where hosts are few or full.
     pub(super) fn add_spread_check(&self, graph: &mut Graph) {
-        if self.masters.len() < 2
-            || self.config.control_plane.server_group_policy != ServerGroupPolicy::SoftAntiAffinity
-        {
+        if self.masters.is_empty() || !self.spreads_softly() {
             return;
         }
         graph.add("spread of the masters", self.masters.clone(), |_, hosts| async move {
             let known: Vec<_> = hosts.iter().flatten().collect();
             if BTreeSet::from_iter(&known).len() < known.len() {
-                tracing::warn!("Nova put masters on the same host, so the loss of that host can stop the cluster");
+                tracing::warn!(
+                    "Nova put masters on the same host, whose loss can stop the cluster; \
+                     serverGroupPolicy: anti-affinity forbids that"
+                );
             }
             Ok(())
         });

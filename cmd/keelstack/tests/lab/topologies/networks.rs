@@ -67,11 +67,7 @@ fn a_dual_stack_network_with_no_router_and_its_vip_ports_are_only_borrowed() {
     project.create(Api::Network, "subnets", &v6);
     let fixed_ips = json!([{"ip_address": "192.168.10.5"}, {"ip_address": "fd00:10::5"}]);
     project.create(Api::Network, "ports", &json!({"name": "my-api", "network_id": network, "fixed_ips": fixed_ips}));
-    let before = eventually("DHCP in both families", || {
-        let listing = project.listing();
-        let has_both = |port: &&Value| port["device_owner"] == "network:dhcp" && port["fixed_ips"][1].is_object();
-        listing.of("ports").iter().any(has_both).then_some(listing)
-    });
+    let before = project.listing();
     let cluster = smallest(&project);
     cluster.patch(
         "

@@ -15,7 +15,8 @@ fn hosts<'a>(listing: &'a Listing, pool: &str) -> BTreeSet<&'a str> {
 #[test]
 fn both_kinds_of_anti_affinity_put_three_masters_on_three_hosts() {
     for policy in ["soft-anti-affinity", "anti-affinity"] {
-        let project = Project::new();
+        // Alone, as other people's builds can outweigh the soft policy.
+        let project = Project::for_nodes();
         let cluster = smallest(&project);
         cluster
             .patch(&format!("controlPlane: {{replicas: 3, platform: {{openstack: {{serverGroupPolicy: {policy}}}}}}}"));
@@ -33,7 +34,7 @@ fn each_pool_gets_its_zones_volumes_and_policy_and_leaves_nothing() {
     let before = project.listing();
     let cluster = smallest(&project);
     let pool = |name, replicas, openstack: Value| json!({"name": name, "replicas": replicas, "platform": {"openstack": openstack}});
-    let volume = json!({"size": 30, "types": ["fast", "slow"], "zones": ["nova"]});
+    let volume = json!({"size": 30, "types": ["fast", "slow"], "zones": ["az2", "az1"]});
     let close = pool("close", 2, json!({"serverGroupPolicy": "affinity", "type": "m1.small"}));
     let stored =
         pool("stored", 2, json!({"serverGroupPolicy": "soft-affinity", "zones": ["az2", "az1"], "rootVolume": volume}));
@@ -49,7 +50,8 @@ fn each_pool_gets_its_zones_volumes_and_policy_and_leaves_nothing() {
     for (name, zone, volume_type) in [("-stored-0", "az2", "fast"), ("-stored-1", "az1", "slow")] {
         let (server, volume) = (listing.one("servers", name), listing.one("volumes", name));
         assert_eq!(server["OS-EXT-AZ:availability_zone"], zone);
-        assert_eq!(json!([volume["size"], volume["volume_type"]]), json!([30, volume_type]));
+        let facts = ["size", "volume_type", "availability_zone"].map(|key| &volume[key]);
+        assert_eq!(json!(facts), json!([30, volume_type, zone]));
         assert_eq!(volume["attachments"][0]["server_id"], server["id"]);
     }
 
