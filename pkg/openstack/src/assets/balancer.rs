@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use ipnet::IpNet;
@@ -14,13 +15,14 @@ use serde_json::{Value, json};
 use super::Assets;
 use super::network::Ground;
 use crate::inventory::claim;
-use crate::scope::{Scope, watch};
+use crate::scope::{Scope, listing, watch};
 use crate::{teardown, write};
 
 const API_PORT: u16 = 6443;
 const LISTENERS: [(&str, u16); 3] = [("api", API_PORT), ("http", 80), ("https", 443)];
 /// As long as a kubelet keeps an idle stream. Octavia's 50 s would cut `kubectl exec` and watches.
 const IDLE_MILLISECONDS: u32 = 4 * 3600 * 1000;
+const POOL_PATIENCE: Duration = Duration::from_mins(2);
 
 /// The nodes behind the balancer.
 struct BackEnds {
@@ -82,7 +84,11 @@ impl Assets {
                 if balancer.provisioning_status != "ACTIVE" {
                     settle(&step, &scope, &balancer.id).await?;
                 }
-                if existed { converge_members(&step, &scope, &balancer, &back_ends).await } else { Ok(()) }
+                if balancer.id.is_empty() {
+                    return Ok(());
+                }
+                let pools = built_pools(&step, &scope, &balancer.id).await?;
+                if existed { converge_members(&step, &scope, &balancer, &pools, &back_ends).await } else { Ok(()) }
             },
         );
         (
@@ -179,17 +185,39 @@ async fn settle(step: &Step, scope: &Scope, id: &str) -> anyhow::Result<()> {
     .await
 }
 
+/// Some drivers finish the pools after the balancer, and Octavia 11.0.0 never does.
+async fn built_pools(step: &Step, scope: &Scope, id: &str) -> anyhow::Result<Vec<Pool>> {
+    let pools = listing::<Pool>(&scope.cloud, vec![("loadbalancer_id", id.to_owned())]);
+    let began = Instant::now();
+    let check = |pools: &Vec<Pool>| {
+        let mut pools = pools.clone();
+        pools.retain(|pool| pool.loadbalancers.iter().any(|balancer| balancer.id == id));
+        match pools.iter().find(|pool| pool.provisioning_status != "ACTIVE" && !step.is_plan()) {
+            None => Ok(Some(pools)),
+            Some(pool) if began.elapsed() > POOL_PATIENCE => bail!(
+                "Octavia calls it ACTIVE but leaves pool {} in {}, so it serves nothing; tell the cloud's operators",
+                pool.name,
+                pool.provisioning_status
+            ),
+            Some(_) => Ok(None),
+        }
+    };
+    pools.until(check).await
+}
+
 async fn converge_members(
     step: &Step,
     scope: &Scope,
     balancer: &LoadBalancer,
+    pools: &[Pool],
     back_ends: &BackEnds,
 ) -> anyhow::Result<()> {
-    let pools: Vec<Pool> = scope.cloud.list(&[("loadbalancer_id", &balancer.id)]).await?;
     for (role, port) in LISTENERS {
         let name = scope.owner.name(role);
-        let is_it = |pool: &&Pool| pool.name == name && pool.loadbalancers.iter().any(|it| it.id == balancer.id);
-        let pool = pools.iter().find(is_it).with_context(|| format!("the load balancer has no pool {name}"))?;
+        let pool = pools
+            .iter()
+            .find(|pool| pool.name == name)
+            .with_context(|| format!("the load balancer has no pool {name}"))?;
         let call = |method| scope.cloud.call(Service::LoadBalancer, method, &["lbaas", "pools", &pool.id, "members"]);
         let (present, wanted): (Value, _) = (call(Method::GET).send().await?, back_ends.members(port));
         let addresses = |members: &[Value]| members.iter().map(|it| it["address"].to_string()).collect::<BTreeSet<_>>();

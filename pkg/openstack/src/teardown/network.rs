@@ -34,9 +34,9 @@ impl Teardown<'_> {
         };
         let attached =
             doomed.others.floating_ips.iter().filter(|address| address.port_id.as_ref().is_some_and(is_ours));
-        let attached: Vec<_> = attached.cloned().collect();
-        for address in attached {
-            let (cloud, id, name) = (self.scope.cloud.clone(), address.id.clone(), address_of(&address));
+        for address in attached.collect::<Vec<_>>() {
+            let (cloud, id, name) = (self.scope.cloud.clone(), address.id.clone(), address_of(address));
+            let address = address.clone();
             // While pruning, the server behind it serves until it is drained.
             let port = doomed.ports.iter().find(|port| Some(&port.id) == address.port_id.as_ref());
             let parents = self.ends_of(port.map(|port| &port.device_id).filter(|_| self.is_pruning()));
