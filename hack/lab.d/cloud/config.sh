@@ -106,6 +106,9 @@ connection = mysql+pymysql://lab:$PW@$API/nova_api
 workers = 1
 [scheduler]
 workers = 1
+# One failed build would otherwise keep servers off its host, and so sway every later test of placement.
+[filter_scheduler]
+build_failure_weight_multiplier = 0
 [vnc]
 enabled = false
 [quota]
