@@ -34,9 +34,8 @@ impl Teardown<'_> {
         };
         let attached =
             doomed.others.floating_ips.iter().filter(|address| address.port_id.as_ref().is_some_and(is_ours));
-        for address in attached.collect::<Vec<_>>() {
-            let (cloud, id, name) = (self.scope.cloud.clone(), address.id.clone(), address_of(address));
-            let address = address.clone();
+        for address in attached.cloned().collect::<Vec<_>>() {
+            let (cloud, id, name) = (self.scope.cloud.clone(), address.id.clone(), address_of(&address));
             // While pruning, the server behind it serves until it is drained.
             let port = doomed.ports.iter().find(|port| Some(&port.id) == address.port_id.as_ref());
             let parents = self.ends_of(port.map(|port| &port.device_id).filter(|_| self.is_pruning()));
@@ -110,8 +109,8 @@ impl Teardown<'_> {
             self.gone.insert(id, released.done());
         }
         let tag = owner.primary_network_tag();
-        for network in doomed.others.networks.iter().filter(|network| network.tags.contains(&tag)).cloned() {
-            let (scope, tag) = (Arc::clone(self.scope), tag.clone());
+        for network in doomed.others.networks.iter().filter(|network| network.tags.contains(&tag)) {
+            let (scope, tag, network) = (Arc::clone(self.scope), tag.clone(), network.clone());
             graph.add(format!("borrowed network {}", label(&network)), (), |step, ()| async move {
                 step.perform(Change::new(Action::Detach, "network", label(&network)), untag(&scope, &network, &tag))
                     .await
