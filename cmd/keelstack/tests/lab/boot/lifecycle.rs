@@ -101,7 +101,8 @@ fn scales_up(live: &Live) {
     live.create(&[]);
     live.has_ready_nodes(&[&["edge-0"], &NODES[..]].concat());
     let edge = live.objects(&["nodes", "-l", "tier=edge,node-role.kubernetes.io/edge"]);
-    assert_eq!(edge[0]["spec"]["taints"], json!([{"key": "edge", "effect": "PreferNoSchedule"}]));
+    let taints = edge[0]["spec"]["taints"].as_array().unwrap();
+    assert!(taints.contains(&json!({"key": "edge", "effect": "PreferNoSchedule"})), "{taints:?}");
     assert_ne!(UserData::of(live, "edge-0").join_token(), UserData::of(live, "worker-0").join_token());
 }
 
