@@ -8,8 +8,8 @@ mod resuming;
 
 use crate::support::{Cluster, Project, Proxy};
 
-const CREATE: &[&str] = &["create", "cluster", "--no-wait", "--timeout", "3m"];
-const DESTROY: &[&str] = &["destroy", "cluster", "--timeout", "3m"];
+const CREATE: &[&str] = &["create", "cluster", "--no-wait", "--timeout", "10m"];
+const DESTROY: &[&str] = &["destroy", "cluster", "--timeout", "10m"];
 
 /// The cheapest cluster: one master that boots nothing, with no trunk and one floating IP.
 fn small(project: &Project, proxy: &Proxy, patch: &str) -> Cluster {

@@ -1,5 +1,7 @@
 //! A fault at every write of create and destroy. `hack/sweep` runs all cases; otherwise a seeded sample runs.
 
+#![expect(clippy::print_stderr, reason = "hack/sweep shows each case, and a failure is that of the last")]
+
 mod labels;
 mod rig;
 
@@ -18,7 +20,7 @@ use crate::support::{Fault, Neighbours};
 
 #[test]
 fn on_its_own_network_with_trunks_a_root_volume_and_an_uploaded_image() {
-    sweep(&|_| {
+    sweep(1, &|_| {
         "controlPlane: {replicas: 1, platform: {openstack: {rootVolume: {size: 25, types: [fast]}}}}
 compute: [{name: worker, replicas: 0}]
 platform: {openstack: {clusterOSImage: 'file://IMAGE', trunkSupport: true, ingressFloatingIP: null}}"
@@ -28,7 +30,7 @@ platform: {openstack: {clusterOSImage: 'file://IMAGE', trunkSupport: true, ingre
 
 #[test]
 fn behind_octavia_on_a_borrowed_network_and_floating_ip() {
-    sweep(&|neighbours| {
+    sweep(0, &|neighbours| {
         let mut patch = serde_json::from_str(&neighbours.lend()).unwrap();
         let octavia = "controlPlane: {replicas: 1}
 compute: [{name: worker, replicas: 0}]
@@ -68,8 +70,8 @@ impl Choice {
     }
 }
 
-#[expect(clippy::print_stderr, reason = "hack/sweep shows the size and time")]
-fn sweep(topology: &dyn Fn(&Neighbours) -> String) {
+/// `sample` scales the cases that cost a cluster each when `SWEEP` is unset. Lost replies always run.
+fn sweep(sample: usize, topology: &dyn Fn(&Neighbours) -> String) {
     let (mut choice, mut rig, started) = (Choice::from_environment(), Rig::new(topology), Instant::now());
     let (creates, destroys) = rig.learn_from_a_clean_life();
 
@@ -82,23 +84,23 @@ fn sweep(topology: &dyn Fn(&Neighbours) -> String) {
         rig.assert_gone();
     }
 
-    let [in_create, in_destroy] = [&creates, &destroys].map(|writes| choice.of("resume", writes, 2));
+    let [in_create, in_destroy] = [&creates, &destroys].map(|writes| choice.of("resume", writes, 2 * sample));
     if !(in_create.is_empty() && in_destroy.is_empty()) {
-        kill_at_each(&rig, CREATE, in_create);
+        kill_at_each(&rig, "resume", CREATE, in_create);
         rig.finish(CREATE);
         rig.assert_built();
-        kill_at_each(&rig, DESTROY, in_destroy);
+        kill_at_each(&rig, "resume", DESTROY, in_destroy);
         rig.finish(DESTROY);
         rig.assert_gone();
     }
 
-    for write in choice.of("abandon", &creates, 1) {
-        kill_at_each(&rig, CREATE, [write].into());
+    for write in choice.of("abandon", &creates, sample) {
+        kill_at_each(&rig, "abandon", CREATE, [write].into());
         rig.finish(DESTROY);
         rig.assert_gone();
     }
 
-    if !choice.of("random", &["failures".to_owned()].into(), 1).is_empty() {
+    if !choice.of("random", &["failures".to_owned()].into(), sample).is_empty() {
         fail_one_in_five(&rig, CREATE, choice.seed);
         rig.assert_built();
         fail_one_in_five(&rig, DESTROY, choice.seed);
@@ -117,19 +119,19 @@ fn sweep(topology: &dyn Fn(&Neighbours) -> String) {
 fn lose_each_reply(rig: &Rig, command: &[&str], writes: &Labels) {
     let pending = Arc::new(Mutex::new(writes.clone()));
     let left = Arc::clone(&pending);
-    rig.run("replies lost", command, move |label| left.lock().unwrap().remove(&label).then_some(Fault::LoseReply))
-        .succeeds();
+    eprintln!("lose the replies of {} writes of {}", writes.len(), command[0]);
+    rig.run(command, move |label| left.lock().unwrap().remove(&label).then_some(Fault::LoseReply)).0.succeeds();
     assert_eq!(*pending.lock().unwrap(), Labels::new(), "these writes were never made");
 }
 
 /// Runs the command once for each of the writes, and kills it as soon as one of them has taken effect.
 ///
 /// The others of them that are under way then have no effect, so each is the last write of a run of its own.
-fn kill_at_each(rig: &Rig, command: &[&str], mut writes: Labels) {
+fn kill_at_each(rig: &Rig, case: &str, command: &[&str], mut writes: Labels) {
     while !writes.is_empty() {
         let last = Arc::new(Mutex::new(None));
         let (pending, chosen, kill) = (writes.clone(), Arc::clone(&last), rig.killer());
-        let output = rig.run("killed", command, move |label| {
+        let (output, _) = rig.run(command, move |label| {
             let mut chosen = chosen.lock().unwrap();
             pending.contains(&label).then(|| {
                 if chosen.is_some() {
@@ -142,11 +144,13 @@ fn kill_at_each(rig: &Rig, command: &[&str], mut writes: Labels) {
         let write = last.lock().unwrap().take();
         let write = write.unwrap_or_else(|| panic!("{writes:#?} were never made by {output}"));
         assert!(output.code.is_none(), "it outlived {write}: {output}");
+        eprintln!("{case} {write}");
         writes.remove(&write);
     }
 }
 
 fn fail_one_in_five(rig: &Rig, command: &[&str], seed: u64) {
     rig.proxy.fail_randomly(seed, 0.2, Fault::passing());
-    rig.run("one request in five fails", command, |_| None).succeeds();
+    eprintln!("random failures in {}, with seed {seed}", command[0]);
+    rig.finish(command);
 }

@@ -45,6 +45,18 @@ fn a_failed_create_keeps_the_config_and_can_be_destroyed_or_continued() {
     assert_eq!(listing.one("ports", "-master-0")["id"], port);
     assert_eq!(listing.one("ports", "-master-0")["device_id"], listing.one("servers", "-master-0")["id"]);
     assert_eq!(cluster.read("install-config.yaml"), config);
+
+    // Requests that a killed run left in flight take effect only now.
+    for (path, kind, name) in
+        [("networks", "networks", "-openshift"), ("security-groups", "security_groups", "-master")]
+    {
+        let first = listing.one(kind, name);
+        project.create(Api::Network, path, &json!({"name": first["name"], "description": first["description"]}));
+    }
+    let group = json!({"name": listing.one("server_groups", "-master")["name"], "policy": "soft-anti-affinity"});
+    project.create(Api::Compute, "os-server-groups", &group);
+    cluster.run(CREATE).succeeds();
+    assert_eq!(project.listing(), listing);
 }
 
 #[test]

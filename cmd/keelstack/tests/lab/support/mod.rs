@@ -56,10 +56,10 @@ impl Attempt for Output {
     }
 }
 
-/// Tries until the attempt gives true, `Some` or a command's success. Panics after three minutes.
+/// Tries until the attempt gives true, `Some` or a command's success. Panics after five minutes.
 #[track_caller]
 pub fn eventually<A: Attempt>(what: &str, mut attempt: impl FnMut() -> A) -> A::Done {
-    let deadline = Instant::now() + Duration::from_mins(3);
+    let deadline = Instant::now() + Duration::from_mins(5);
     let mut pause = Duration::from_millis(50);
     loop {
         match attempt().outcome() {

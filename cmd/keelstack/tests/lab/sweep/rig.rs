@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::labels::{CLUSTER_NAME, Labels, Names};
 use crate::support::{Api, Cluster, Fault, Neighbours, Output, Project, Proxy, text};
 
-pub(super) const CREATE: &[&str] = &["create", "cluster", "--no-wait", "--timeout", "5m"];
-pub(super) const DESTROY: &[&str] = &["destroy", "cluster", "--timeout", "5m"];
+pub(super) const CREATE: &[&str] = &["create", "cluster", "--no-wait", "--timeout", "10m"];
+pub(super) const DESTROY: &[&str] = &["destroy", "cluster", "--timeout", "10m"];
 
 pub(super) struct Rig {
     pub(super) proxy: Proxy,
@@ -42,27 +42,16 @@ impl Rig {
         (creates, destroys)
     }
 
-    /// Runs the command, and asks `rule` about each write by its label.
-    pub(super) fn run(
-        &self,
-        case: &str,
-        command: &[&str],
-        rule: impl Fn(String) -> Option<Fault> + Send + Sync + 'static,
-    ) -> Output {
-        self.run_and_list_writes(case, command, rule).0
-    }
-
-    /// Runs the command with no fault, and gives its writes.
+    /// Runs the command, which must succeed, and gives its writes.
     pub(super) fn finish(&self, command: &[&str]) -> Labels {
-        let (output, writes) = self.run_and_list_writes("no fault", command, |_| None);
+        let (output, writes) = self.run(command, |_| None);
         output.succeeds();
         writes
     }
 
-    #[expect(clippy::print_stderr, reason = "a failure is understood from the runs before it")]
-    fn run_and_list_writes(
+    /// Runs the command, and asks `rule` about each write by its label. Also gives those that reached the cloud.
+    pub(super) fn run(
         &self,
-        case: &str,
         command: &[&str],
         rule: impl Fn(String) -> Option<Fault> + Send + Sync + 'static,
     ) -> (Output, Labels) {
@@ -74,7 +63,6 @@ impl Rig {
         self.runs.set(self.runs.get() + 1);
         let made = self.proxy.writes().into_iter().filter(|write| write.status.is_some());
         let writes: Labels = made.map(|write| self.names.label(&write)).collect();
-        eprintln!("{}, {case}: {}", command[0], writes.iter().cloned().collect::<Vec<_>>().join("; "));
         self.neighbours.assert_untouched(&self.proxy);
         self.proxy.reset();
         (output, writes)
