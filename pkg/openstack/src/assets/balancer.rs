@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
+use backon::Retryable;
 use ipnet::IpNet;
 use keelstack_asset::{Action, Change, Done, Graph, Output, Step};
 use keelstack_cluster::{Interface, Slot};
@@ -228,7 +229,12 @@ async fn converge_members(
             continue;
         }
         let replace = async {
-            write::patiently(|| call(Method::PUT).json(json!({"members": wanted})).done()).await?;
+            // Another change can hold the balancer for minutes, as can our own whose reply was lost.
+            let put = || async {
+                settle(step, scope, &balancer.id).await?;
+                anyhow::Ok(call(Method::PUT).json(json!({"members": wanted})).done().await?)
+            };
+            put.retry(write::backoff()).when(|cause| cause.downcast_ref().is_some_and(write::is_busy)).await?;
             settle(step, scope, &balancer.id).await
         };
         step.perform(Change::new(Action::Update, "load balancer pool", name).because("members"), replace).await?;

@@ -126,10 +126,9 @@ async fn remove<T: Resource>(
     for _ in 0..=MAX_REQUESTS {
         if due {
             refusal = match write::delete::<T>(&scope.cloud, item.id()).await {
-                // Cinder says 400 to a request that another has overtaken.
-                Err(cause) if cause.downcast_ref::<Error>().is_some_and(|error| error.status() == Some(400)) => {
-                    Some(cause)
-                }
+                // Cinder says 400 and Octavia 409 to a request that another has overtaken, such as our own whose
+                // reply was lost.
+                Err(cause) if matches!(cause.downcast_ref().and_then(Error::status), Some(400 | 409)) => Some(cause),
                 other => other.map(|()| None)?,
             };
         }
