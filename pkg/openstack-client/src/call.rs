@@ -15,6 +15,9 @@ use crate::{
     transport::{Reply, secret_header},
 };
 
+/// A create gets this many timeouts. A slow service goes on with one that was given up, so the next would be its twin.
+const CREATE_PATIENCE: u32 = 5;
+
 /// A request being built. GET, HEAD, PUT and DELETE are repeated after any passing fault; POST and PATCH only when
 /// they certainly had no effect.
 #[must_use]
@@ -106,6 +109,9 @@ impl Call {
     async fn attempt(&self, url: &Url, token: &SecretString) -> Result<Reply, Error> {
         let transport = self.cloud.transport();
         let mut request = transport.request(self.method.clone(), url.clone()).headers(self.headers.clone());
+        if self.repeat == Repeat::IfNoEffect {
+            request = request.timeout(self.cloud.credentials().timeout * CREATE_PATIENCE);
+        }
         if let Some(body) = &self.body {
             request = request.body(body.clone());
         }

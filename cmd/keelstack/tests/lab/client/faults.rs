@@ -1,9 +1,9 @@
 //! What is repeated, what is not, and what the caller is told.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures::future::try_join_all;
-use openstack_client::{Extension, Flavor, Method, Network, ServerGroup, Service, Trunk};
+use openstack_client::{Extension, Flavor, Image, Method, Network, ServerGroup, Service, Trunk};
 use serde_json::json;
 
 use super::{assert_says, connect, proxied, wait};
@@ -50,6 +50,14 @@ fn a_create_is_repeated_only_when_it_certainly_did_nothing() {
         assert_eq!(proxy.writes().len(), 1, "{name}");
     }
     assert_eq!(project.listing().names("server_groups"), ["expired", "lost", "made", "throttled"]);
+}
+
+#[test]
+fn a_slow_create_is_waited_for_beyond_the_timeout() {
+    let (project, proxy) = (Project::new(), Proxy::start());
+    let cloud = connect(&proxy.front(project.cloud()), &json!({"api_timeout": 5})).unwrap();
+    proxy.at_write(1, Fault::Delay(Duration::from_secs(6)));
+    wait(cloud.create::<Image>(json!({"name": "slow"}))).unwrap();
 }
 
 #[test]
