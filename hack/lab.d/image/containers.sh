@@ -59,7 +59,9 @@ build_container() { # REFERENCE
   new_layer
   case $name in
     busybox) add_shell; pack "$1" ;;
-    keepalived) add_debian_programs /usr/sbin/keepalived; pack "$1" ;;
+    keepalived)
+      add_debian_programs /usr/sbin/keepalived; install -D {"$FULL","$LAYER"}/etc/keepalived/keepalived.config-opts
+      pack "$1" ;;
     pause) add_shell; pack "$1" '["/bin/sh", "-c", "trap exit TERM INT; sleep inf & wait"]' ;;
     etcd) add_shell; add_libraries; add_programs "$FULL/usr/bin/etcd"; add_wrapper etcd; pack "$1" ;;
     kube-proxy) add_shell; add_kube_proxy; add_wrapper kube-proxy; pack "$1" ;;
