@@ -108,7 +108,10 @@ impl fmt::Display for Analysis {
                 return writeln!(f, "No fault was found: every node is Ready ({0} of {0}).", self.nodes.len());
             }
             None => {
-                writeln!(f, "The cause is not known: the bundle fits no diagnosis. The nodes may only need more time.")?;
+                writeln!(
+                    f,
+                    "The cause is not known: the bundle fits no diagnosis. The nodes may only need more time."
+                )?;
             }
         }
         writeln!(f, "\nHow far each node got:")?;

@@ -18,7 +18,9 @@ const PASSWORD: &str = "pass(?:word|wd|phrase)|authorization|cookie";
 const OTHER_SECRET: &str = "secret|token|auth|credentials?|_pass|adminpass|dockerconfigjson|key-data|\
                             (?:api|access|secret|private|certificate|encryption)[-_]?key";
 /// Quotes may be escaped, as in JSON within JSON, and a cut line may lack the closing one.
-const VALUE: &str = r#"\\+"[^"]*"?|"(?:\\.|[^"\\])*"?|'[^']*'?|[^\s"'{\[]\S*"#;
+const VALUE: &str = r#"\\+"[^"]*"?|"(?:\\.|[^"\\])*"?|'[^']*'?|[^\s"'{\[](?:[^\s"]|"[^\s,\]}])*"#;
+/// Settings such as `--client-cert-auth=true` are evidence.
+const NO_SECRETS: [&[u8]; 4] = [b"true", b"false", b"null", b"None"];
 
 fn regex(pattern: &str) -> Regex {
     RegexBuilder::new(pattern).unicode(false).size_limit(1 << 30).build().expect("the pattern is valid")
@@ -81,6 +83,9 @@ impl Redactor {
         }
         for shape in SHAPES.iter() {
             replace(&mut line, shape, |found| {
+                if NO_SECRETS.contains(&&found[0][found[1].len()..]) {
+                    return found[0].into();
+                }
                 let end: &[u8] = if &found[1] == b"://" { b"@" } else { b"" };
                 [&found[1], REDACTED.as_bytes(), end].concat()
             });
@@ -173,6 +178,7 @@ mod tests {
             r#"{"auths":{"quay.io":{"auth":"hunter2"}}}"#,
             r#"msg="{\"password\":\"a hunter2\"}""#,
             r#"{"adminPass": "a\" hunter2"}"#,
+            r#"["--auth=true","--token=a"hunter2"]"#,
             "pass\x1b[1mword=\x1b[0mhunter2",
             "curl -H 'X-Auth-Token: hunter2'",
             "authorization: Negotiate hunter2",
@@ -202,6 +208,7 @@ mod tests {
             "/var/lib/kubelet/pods/0b1e2f7c-1111-4222-8333-444455556666/volumes/kubernetes.io~projected",
             "KUBELET_KUBECONFIG_ARGS_AND_A_VERY_LONG_VARIABLE_NAME ValidatingAdmissionPolicyBindingStatusController",
             "--service-account-key-file=/etc/kubernetes/pki/sa.pub",
+            r#"["--client-cert-auth=true","--data-dir=/var/lib/etcd"]"#,
         ] {
             assert_eq!(scrub(line), line);
         }
