@@ -7,6 +7,8 @@
 #   probes                 a node's probes.txt
 #   report                 the newest line of a node's set-up, from its console or else from its journal
 #   boot                   the console of a running server that has neither reported nor joined; "(empty)" if it is
+#   services               the first service of OpenShift's bootstrap machine that is not done, from its records
+#   operators              resources/clusteroperators.txt
 # With `masters`, only those count. With `shared`, two nodes must have the same text in its first group.
 # A `certain` entry has one sign, in `boot`, and ends the waiting of `create cluster` as soon as a console shows it.
 
@@ -55,6 +57,30 @@
   certain: true
   signs:
     - {in: [boot], matches: 'Ignition (has )?failed'}
+
+- id: release-image-failed
+  cause: the bootstrap machine cannot pull OpenShift's release image
+  advice: >-
+    Check the pullSecret, imageDigestSources and the proxy, and that the machine network has a route to the registry and
+    DNS for it (externalDNS). A change to the first three takes new Ignition files and a new cluster.
+  signs:
+    - {in: [services], matches: '^(node-image-pull|release-image) failed'}
+
+- id: bootkube-failed
+  cause: the bootstrap machine has failed to start the control plane
+  advice: >-
+    It tries again by itself. bootstrap/journals/bootkube.log in the bundle has the rest. If it timed out waiting for
+    the masters, their consoles in serial/ show whether they could fetch their config from port 22623 of the API's VIP.
+  signs:
+    - {in: [services], matches: '^bootkube failed'}
+
+- id: bootstrap-unfinished
+  cause: a service of the bootstrap machine has not finished
+  advice: >-
+    It has reported no failure, and may only need more time. Its journal is in bootstrap/journals/ in the bundle, and
+    failed-units.txt lists what may hold it up.
+  signs:
+    - {in: [services], matches: .}
 
 - id: never-booted
   cause: the image has not booted on {nodes}
@@ -153,3 +179,11 @@
     manifests/ and run `keelstack create cluster` again. If they are there, see resources/pods.txt for its pods.
   signs:
     - {in: [report], matches: 'retrying dns: no pod network is installed'}
+
+- id: operator-unwell
+  cause: not all of OpenShift's operators are done ({nodes})
+  advice: >-
+    Many wait for others, most often for ingress, which needs Ready workers. resources/clusteroperators.json in the bundle
+    has their full conditions. `keelstack wait-for install-complete` goes on waiting.
+  signs:
+    - {in: [operators], matches: '^\S+  (degraded|unavailable|progressing)'}

@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::{Parser, Subcommand, ValueEnum, ValueHint};
 use jiff::SignedDuration;
 use keelstack_cluster::Host;
-use keelstack_config::InfraId;
+use keelstack_config::{Distribution, InfraId};
 
 pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "\ncommit ", env!("KEELSTACK_COMMIT"));
 
@@ -23,7 +23,7 @@ macro_rules! examples {
 /// data to stdout.
 ///
 /// Exit codes: 0 success, 3 bad config, 4 the cloud's resources could not be made, 5 the control plane did not start,
-/// 6 the cluster did not become ready, 8 interrupted, 1 anything else.
+/// 6 the cluster did not become ready, 7 OpenShift's operators did not settle, 8 interrupted, 1 anything else.
 #[derive(Parser)]
 #[command(name = "keelstack", version, long_version = VERSION, max_term_width = 100)]
 #[command(after_help = examples!(
@@ -149,8 +149,8 @@ pub enum Create {
     CloudInit,
     /// Make the cloud match the config: install, resume, scale or repair
     ///
-    /// Succeeds once every node is Ready and cluster DNS answers. It is safe to run again after an error, an
-    /// interruption or a change to the config.
+    /// Succeeds once every node is Ready and cluster DNS answers; for OpenShift, once its operators have settled. It is
+    /// safe to run again after an error, an interruption or a change to the config.
     #[command(after_help = examples!(
         "keelstack create cluster --dir demo",
         "keelstack create cluster --dir demo --dry-run"
@@ -178,9 +178,13 @@ pub struct CreateCluster {
 #[derive(Subcommand)]
 pub enum WaitFor {
     /// Wait until the API answers and every master has joined
+    ///
+    /// For OpenShift, until the bootstrap machine has handed over the control plane and etcd. The machine stays.
     #[command(after_help = examples!("keelstack wait-for bootstrap-complete --dir demo --timeout 10m"))]
     BootstrapComplete(Patience),
     /// Apply manifests/, and wait until every node is Ready and cluster DNS answers
+    ///
+    /// For OpenShift: remove the bootstrap machine, approve the nodes' certificates, and wait for the operators.
     #[command(after_help = examples!("keelstack wait-for install-complete --dir demo"))]
     InstallComplete(Patience),
 }
@@ -212,12 +216,18 @@ pub enum Destroy {
         "keelstack destroy cluster --infra-id demo-x7k2p --cloud mycloud --dry-run"
     ))]
     Cluster(DestroyCluster),
-    /// Remove the object from which masters fetch their keys, and revoke its token
+    /// Remove the key object and its token, and OpenShift's bootstrap machine
     ///
     /// `create cluster` and `wait-for` do this by themselves once every master has its keys. A master that does not
-    /// have them yet is replaced by the next `create cluster`.
+    /// have them yet is replaced by the next `create cluster`. OpenShift cannot finish its install if the bootstrap
+    /// machine goes before `wait-for bootstrap-complete` has succeeded.
     #[command(after_help = examples!("keelstack destroy bootstrap --dir demo"))]
-    Bootstrap(WhichCluster),
+    Bootstrap {
+        #[command(flatten)]
+        cluster: WhichCluster,
+        #[command(flatten)]
+        patience: Patience,
+    },
 }
 
 #[derive(clap::Args)]
@@ -292,9 +302,22 @@ pub struct WhichCluster {
 
 #[derive(Clone, Copy, clap::Args)]
 pub struct Patience {
-    /// Give up after this long, such as 90s, 10m or 1h30m
-    #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = timeout)]
-    pub timeout: Duration,
+    /// Give up after this long, such as 90s, 10m or 1h30m [default: 30m, or 2h to install OpenShift]
+    #[arg(long, value_name = "DURATION", value_parser = timeout)]
+    timeout: Option<Duration>,
+}
+
+impl Patience {
+    pub fn timeout(self) -> Duration {
+        self.timeout.unwrap_or(Duration::from_mins(30))
+    }
+
+    pub fn to_install(self, distribution: Distribution) -> Duration {
+        match (self.timeout, distribution) {
+            (None, Distribution::OpenShift) => Duration::from_hours(2),
+            _ => self.timeout(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, clap::Args)]

@@ -42,7 +42,9 @@ pub async fn run(command: Command, directory: &Directory) -> Result<(), Error> {
         Command::List(List::Clusters { cloud, output }) => interruptible(list::clusters(cloud, output.format)).await,
         Command::List(List::Downloads(output)) => list::downloads(directory, output.format),
         Command::Destroy(Destroy::Cluster(options)) => destroy::cluster(directory, options).await,
-        Command::Destroy(Destroy::Bootstrap(cluster)) => interruptible(destroy::bootstrap(directory, cluster)).await,
+        Command::Destroy(Destroy::Bootstrap { cluster, patience }) => {
+            destroy::bootstrap(directory, cluster, patience).await
+        }
         Command::Gather(Gather::Bootstrap(options)) => diagnose::gather(directory, options).await,
         Command::Analyze { file } => diagnose::analyze(directory, file).await,
         Command::Explain { schema: true, .. } => print_json(&keelstack_config::json_schema()),

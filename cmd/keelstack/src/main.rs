@@ -57,6 +57,7 @@ fn exit_code(class: Class) -> u8 {
         Class::Infrastructure => 4,
         Class::Bootstrap => 5,
         Class::Install => 6,
+        Class::Operators => 7,
         Class::Interrupted => 8,
     }
 }

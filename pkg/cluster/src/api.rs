@@ -1,5 +1,6 @@
 //! A thin client for the Kubernetes API, from a kubeconfig.
 
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -100,7 +101,8 @@ pub(crate) fn install_tls_provider() {
 }
 
 impl Api {
-    pub fn from_kubeconfig(text: &[u8]) -> anyhow::Result<Self> {
+    /// With an `address`, the server's name is not looked up, but its certificate must still have that name.
+    pub fn from_kubeconfig(text: &[u8], address: Option<IpAddr>) -> anyhow::Result<Self> {
         let file: Kubeconfig = serde_yaml::from_slice(text)?;
         let context = named(file.contexts, &file.current_context)?;
         let (cluster, user) = (named(file.clusters, &context.cluster)?, named(file.users, &context.user)?);
@@ -114,6 +116,9 @@ impl Api {
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
             .timeout(REQUEST_TIMEOUT);
+        if let Some((name, address)) = cluster.server.domain().zip(address) {
+            http = http.resolve(name, SocketAddr::new(address, 0));
+        }
         if let Some(proxy) = cluster.proxy_url {
             http = http.proxy(reqwest::Proxy::all(proxy)?);
         }

@@ -12,7 +12,7 @@ mod ssh;
 pub use api::{Api, ApiError};
 pub use apply::parse_manifests;
 pub use image::{CachedImage, fetch_image};
-pub use machine::{Machine, MachineState, Slot};
+pub use machine::{BOOTSTRAP, MACHINE_CONFIG_PORT, Machine, MachineState, Slot};
 pub use nodes::KubeNode;
 pub use platform::{
     Account, Builder, ClusterSummary, Endpoints, Holdings, Interface, Item, Network, Platform, Replacement, Site,

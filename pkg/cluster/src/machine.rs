@@ -2,10 +2,15 @@
 
 use std::net::IpAddr;
 
-use keelstack_config::{InfraId, InstallConfig, Pool};
+use keelstack_config::{Distribution, InfraId, InstallConfig, Pool};
 use serde::Serialize;
 
 const MASTER_POOL: &str = "master";
+/// The end of the name of OpenShift's bootstrap machine.
+pub const BOOTSTRAP: &str = "bootstrap";
+/// Where OpenShift's new nodes fetch their config. It asks for no credential, and gives some.
+pub const MACHINE_CONFIG_PORT: u16 = 22623;
+const WORKER_ROLE: &str = "node-role.kubernetes.io/worker";
 
 /// One node that the config asks for.
 #[derive(Clone, Debug)]
@@ -23,6 +28,28 @@ impl Slot {
             (0..pool.replicas).map(slot).collect::<Vec<_>>()
         };
         config.pools().flat_map(slots).collect()
+    }
+
+    /// OpenShift's bootstrap machine. It stands in for the masters, and is of their pool.
+    pub fn bootstrap(config: &InstallConfig, infra_id: &InfraId) -> Self {
+        Self { name: format!("{infra_id}-{BOOTSTRAP}"), pool: config.control_plane.clone(), index: 0 }
+    }
+
+    pub fn is_bootstrap(&self) -> bool {
+        self.is_master() && self.name.ends_with(BOOTSTRAP)
+    }
+
+    /// OpenShift gives a schedulable master the workers' role too, and may run routers on it.
+    pub fn make_schedulable(&mut self) {
+        self.pool.labels.insert(WORKER_ROLE.to_owned(), String::new());
+    }
+
+    /// Whether ingress runs on the masters among these.
+    pub fn masters_serve_ingress(config: &InstallConfig, slots: &[Self]) -> bool {
+        match config.distribution {
+            Distribution::Kubernetes => slots.iter().all(Self::is_master),
+            Distribution::OpenShift => slots.iter().any(|slot| slot.pool.labels.contains_key(WORKER_ROLE)),
+        }
     }
 
     pub fn is_master(&self) -> bool {

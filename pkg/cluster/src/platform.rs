@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use keelstack_asset::{Change, Done, Graph, Output};
+use keelstack_asset::{Change, Done, Graph, Output, Step};
 use keelstack_config::{InfraId, InstallConfig, Problem, UserDataFormat};
 use keelstack_node::{CloudAccess, KeySource};
 use secrecy::SecretString;
@@ -84,6 +84,9 @@ pub trait Platform: Send + Sync {
     /// The credentials' own secrets, so that they can be kept out of logs.
     fn secrets(&self) -> Vec<SecretString>;
 
+    /// The CAs that the credentials name for the platform's own services.
+    fn ca_bundle(&self) -> Option<String>;
+
     /// Checks the config against the platform and finds what exists, with no write.
     /// Mistakes in the config come as `Problems`. `unused` promises that nothing bears this ID yet.
     async fn inspect(
@@ -112,6 +115,15 @@ pub trait Platform: Send + Sync {
     async fn revoke(&self, token: &SecretString) -> anyhow::Result<()>;
 
     async fn remove_key_object(&self, infra_id: &InfraId) -> anyhow::Result<()>;
+
+    /// Points our balancer's ingress at the workers that the cluster has made, and at `masters` if they serve it.
+    async fn balance_ingress(
+        &self,
+        step: &Step,
+        config: &InstallConfig,
+        infra_id: &InfraId,
+        masters: &[Slot],
+    ) -> anyhow::Result<()>;
 
     /// A new credential for the cluster's cloud controller, in place of any earlier one.
     async fn grant_cloud_access(&self, config: &Arc<InstallConfig>, infra_id: &InfraId) -> anyhow::Result<CloudAccess>;
@@ -168,4 +180,7 @@ pub trait Holdings: Send + Sync {
     fn unchecked(&self) -> Vec<String>;
 
     fn teardown(&self, delete_data: bool) -> Graph;
+
+    /// Removes the bootstrap machine, if there is one, and what serves it alone, but for its key object.
+    fn bootstrap_teardown(&self) -> Graph;
 }

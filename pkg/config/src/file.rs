@@ -226,7 +226,7 @@ sections! {
         /// The entry in `clouds.yaml`. Default: chosen by the environment, as with `OS_CLOUD`.
         pub cloud: Option<String>,
         /// The nodes' image: a name or ID in Glance, or an http, https or file URL to upload, which may end in
-        /// `?sha256=<checksum>`. Required for Kubernetes.
+        /// `?sha256=<checksum>`. Required.
         #[serde(rename = "clusterOSImage")]
         pub image: Option<String>,
         /// Glance properties of an image that is uploaded from a URL.

@@ -1,7 +1,8 @@
 //! `analyze`: the first thing that went wrong, as far as a log bundle shows it.
 
-mod archive;
+pub(crate) mod archive;
 mod clues;
+mod services;
 mod table;
 #[cfg(test)]
 mod tests;

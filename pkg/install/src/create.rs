@@ -3,12 +3,13 @@
 mod assets;
 mod fate;
 mod live;
+mod openshift;
 mod settings;
 
 use std::sync::Arc;
 
 use keelstack_asset::{Change, Mode, OnFailure, Outline, Walk};
-use keelstack_cluster::{Endpoints, Machine, Platform, Site};
+use keelstack_cluster::{Endpoints, MACHINE_CONFIG_PORT, Machine, Platform, Site, Slot};
 use keelstack_config::{LoadBalancer, Problem, UserDataFormat};
 
 use self::fate::Roster;
@@ -57,7 +58,10 @@ impl Plan {
             .or(workspace.config.user_data_format)
             .or(site.user_data_format())
             .unwrap_or(UserDataFormat::CloudInit);
-        let roster = Roster::new(workspace, platform.as_ref(), &machines).await?;
+        let roster = match &workspace.adopted {
+            Some(files) => Roster::of_openshift(workspace, files, platform.as_ref(), &machines).await?,
+            None => Roster::new(workspace, platform.as_ref(), &machines).await?,
+        };
         let mut warnings = site.warnings();
         warnings.extend(unused_role_configs(workspace, format));
         if !machines.is_empty() {
@@ -65,6 +69,7 @@ impl Plan {
         }
         let blueprint =
             Blueprint { workspace: workspace.clone(), platform: Arc::clone(platform), site, format, roster };
+        warnings.extend(blueprint.openshift_warnings()?);
 
         let (graph, _) = blueprint.graph(std::time::Duration::ZERO);
         let report = Walk::quiet(Mode::Plan).run(graph).await;
@@ -107,6 +112,7 @@ impl Blueprint {
         let Some(endpoints) = endpoints.get().filter(|_| report.failures.is_empty()) else {
             return Err(Error::from_failures(Class::Infrastructure, &report.failures).hint(RESUME));
         };
+        self.note_bootstrap(endpoints)?;
         if self.workspace.config.platform.load_balancer == LoadBalancer::UserManaged {
             self.announce_back_ends().await?;
         }
@@ -119,18 +125,17 @@ impl Blueprint {
 
     async fn announce_back_ends(&self) -> Result<(), Error> {
         let machines = self.platform.machines(&self.workspace.infra_id()).await?;
-        let (config, slots) = (&self.workspace.config, self.workspace.slots());
-        let has_workers = slots.iter().any(|slot| !slot.is_master());
-        let platform = &config.platform;
-        for (vips, port, on_masters) in [
-            (&platform.api_vips, 6443, true),
-            (&platform.ingress_vips, 80, !has_workers),
-            (&platform.ingress_vips, 443, !has_workers),
-        ] {
-            for &vip in vips {
-                let serves = |machine: &&Machine| {
-                    slots.iter().any(|slot| slot.name == machine.name && slot.is_master() == on_masters)
+        let (config, slots) = (&self.workspace.config, self.roster.slots());
+        let (platform, on_masters) = (&config.platform, Slot::masters_serve_ingress(config, &slots));
+        let adopted = self.workspace.adopted.as_ref();
+        let ports = [6443].into_iter().chain(adopted.map(|_| MACHINE_CONFIG_PORT)).chain([80, 443]);
+        for (port, is_ingress) in ports.map(|port| (port, port <= 443)) {
+            for &vip in if is_ingress { &platform.ingress_vips } else { &platform.api_vips } {
+                let has_role = |slot: &Slot| match (is_ingress, slot.is_master()) {
+                    (true, true) => on_masters && !slot.is_bootstrap(),
+                    (is_ingress, is_master) => is_ingress != is_master,
                 };
+                let serves = |machine: &&Machine| slots.iter().any(|slot| slot.name == machine.name && has_role(slot));
                 let address = |machine: &Machine| {
                     machine.addresses.iter().copied().find(|address| {
                         address.is_ipv4() == vip.is_ipv4()
@@ -138,8 +143,12 @@ impl Blueprint {
                     })
                 };
                 let socket = |address| std::net::SocketAddr::new(address, port).to_string();
-                let back_ends: Vec<_> = machines.iter().filter(serves).filter_map(address).map(socket).collect();
-                tracing::info!("Your balancer must forward TCP {} to {}", socket(vip), back_ends.join(", "));
+                let mut back_ends: Vec<_> = machines.iter().filter(serves).filter_map(address).map(socket).collect();
+                if is_ingress && adopted.is_some_and(|files| files.makes_workers()) {
+                    back_ends.push("the workers that the cluster makes".to_owned());
+                }
+                let limit = if port == MACHINE_CONFIG_PORT { ", for the machine network alone" } else { "" };
+                tracing::info!("Your balancer must forward TCP {} to {}{limit}", socket(vip), back_ends.join(", "));
             }
         }
         Ok(())

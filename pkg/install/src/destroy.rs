@@ -107,16 +107,29 @@ impl Region {
     }
 }
 
-/// `destroy bootstrap`. Kubernetes needs no bootstrap machine, so all there is to remove is the masters' way to their keys.
-pub async fn destroy_bootstrap(target: &Target, platform: &dyn Platform) -> Result<(), Error> {
+/// `destroy bootstrap`: the key object with its token, and OpenShift's bootstrap machine. Gives what went of the latter.
+pub async fn destroy_bootstrap(target: &Target, platform: &dyn Platform, run: &Run) -> Result<Vec<Change>, Error> {
     target.check_account(platform)?;
     let (revoked, removed) =
         tokio::join!(target.revoke_key_tokens(platform), platform.remove_key_object(&target.metadata.infra_id));
     revoked.and(removed)?;
     if let Some(state) = target.state() {
-        state.update(|state| state.key_tokens = None)?;
+        state.update(|state| (state.key_tokens, state.had_bootstrap) = (None, true))?;
     }
-    Ok(())
+    remove_bootstrap_machine(&target.metadata.infra_id, platform, run).await
+}
+
+pub(crate) async fn remove_bootstrap_machine(
+    infra_id: &InfraId,
+    platform: &dyn Platform,
+    run: &Run,
+) -> Result<Vec<Change>, Error> {
+    let holdings = before(run.deadline(), platform.discover(infra_id)).await?;
+    let report = run.walk(holdings.bootstrap_teardown(), OnFailure::Continue).await;
+    if report.failures.is_empty() {
+        return Ok(report.changes);
+    }
+    Err(remains(&report).hint("put that right and run the same command again; it deletes what is left"))
 }
 
 /// Holds work that is no asset to the deadline too.

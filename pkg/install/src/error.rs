@@ -13,6 +13,8 @@ pub enum Class {
     Infrastructure,
     Bootstrap,
     Install,
+    /// OpenShift is installed, but some operator keeps changing things.
+    Operators,
     Interrupted,
 }
 

@@ -36,10 +36,20 @@ impl Manifests {
 /// Finds what is wrong with the user's manifests, or with the config once it is rendered. Writes nothing.
 pub async fn check_files(workspace: &Workspace, stage: Stage) -> Result<(), Error> {
     workspace.check_for_stale_files()?;
+    if workspace.adopted.is_some() {
+        return Ok(());
+    }
     walk_files(workspace, stage, Mode::Plan, Class::Config).await.map(drop)
 }
 
 pub async fn generate_files(workspace: &Workspace, stage: Stage) -> Result<Vec<Change>, Error> {
+    if workspace.adopted.is_some() {
+        return Err(Error::new(
+            Class::Config,
+            "for OpenShift, only openshift-install makes manifests and Ignition files",
+        )
+        .hint("`keelstack create cluster` uses those in this directory as they are"));
+    }
     check_files(workspace, stage).await?;
     walk_files(workspace, stage, Mode::Apply, Class::Other).await
 }

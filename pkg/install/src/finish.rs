@@ -4,7 +4,7 @@ pub(crate) mod console;
 mod labels;
 mod manifests;
 pub(crate) mod patience;
-mod watch;
+pub(crate) mod watch;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,6 +20,8 @@ use crate::file_assets::{add_identity, add_manifests};
 use crate::workspace::connect_api;
 use crate::{Class, Error, KUBECONFIG, Run, Workspace};
 
+pub(crate) const GO_ON: &str =
+    "nothing was removed: `keelstack create cluster` goes on from here, and --timeout gives it longer";
 const SHORTEST_TOKEN_LIFE: Duration = Duration::from_hours(1);
 const COREDNS: &[&str] = &["apis", "apps", "v1", "namespaces", "kube-system", "deployments", "coredns"];
 
@@ -50,6 +52,9 @@ pub async fn wait_for(
         Error::new(Class::Other, format!("there is no {}", workspace.directory.path(KUBECONFIG).display()))
             .hint("`keelstack create cluster` writes it")
     })?;
+    if let Some(files) = &workspace.adopted {
+        return crate::openshift::waits::wait_for(workspace, files, platform, api, run, goal).await;
+    }
     let slots = workspace.slots();
     let watch = Watch::new(&api, platform, workspace.infra_id(), &slots);
     let finish = Arc::new(Finish { workspace: workspace.clone(), platform: Arc::clone(platform), api, slots, watch });
@@ -74,8 +79,7 @@ pub async fn wait_for(
         return Ok(report.changes);
     }
     let class = if masters.get().is_some() { Class::Install } else { Class::Bootstrap };
-    Err(Error::from_failures(class, &report.failures)
-        .hint("nothing was removed: `keelstack create cluster` goes on from here, and --timeout gives it longer"))
+    Err(Error::from_failures(class, &report.failures).hint(GO_ON))
 }
 
 pub(crate) async fn renew_join_token(

@@ -5,6 +5,7 @@ mod kube;
 pub(crate) mod layout;
 pub(crate) mod lines;
 mod nodes;
+mod openshift;
 mod redact;
 mod spool;
 
@@ -134,7 +135,10 @@ impl Gathering {
                 None
             }
         };
-        self.machines.sort_by_key(|it| (!Slot::names_a_master(&self.infra_id, &it.name), it.name.clone()));
+        // The first gets the door, if one is needed. Masters cannot boot without a working bootstrap machine.
+        let wants_door = |it: &Machine| nodes::is_bootstrap(&self.infra_id, it) && it.floating_addresses.is_empty();
+        self.machines
+            .sort_by_key(|it| (!wants_door(it), !Slot::names_a_master(&self.infra_id, &it.name), it.name.clone()));
         self.sources = self.sources(options);
         let has_key = !options.keys.is_empty() || self.config.as_ref().is_none_or(|config| !config.ssh_keys.is_empty());
 

@@ -1,6 +1,7 @@
 //! What the cloud cannot tell us again: keys, tokens and what was pinned at first create.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use keelstack_asset::{Directory, DirectoryError, Versioned};
 use keelstack_cluster::Endpoints;
@@ -31,6 +32,13 @@ pub(crate) struct State {
     pub key_tokens: Option<Vec<String>>,
     /// The digest of the manifests that the cluster last got.
     pub applied_manifests: Option<String>,
+    /// Where the kubeconfig's server is, whatever DNS says of its name.
+    pub api_address: Option<IpAddr>,
+    /// OpenShift's bootstrap machine has run, so masters may have their config from it.
+    #[serde(default)]
+    pub had_bootstrap: bool,
+    /// The URL of OpenShift's console.
+    pub console: Option<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -61,6 +69,9 @@ impl State {
             join_token: None,
             key_tokens: None,
             applied_manifests: None,
+            api_address: None,
+            had_bootstrap: false,
+            console: None,
         };
         Versioned::new(directory, FILE, FORMAT, state)
     }

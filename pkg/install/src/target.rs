@@ -28,6 +28,13 @@ impl Target {
         let destroyed = read_metadata(directory, &Directory::private(TOMBSTONE));
         // A stray metadata.json must not cost another cluster its keys.
         let owner = saved.as_ref().ok().and_then(|saved| Some(saved.as_ref()?.infra_id.clone()));
+        // That of `openshift-install` is never rewritten, so only the state knows the project and the region.
+        let current = current.map(|found| match (found, &saved) {
+            (Some(file), Ok(Some(saved))) if file.project_id.is_none() && file.infra_id == saved.infra_id => {
+                Some(saved.clone())
+            }
+            (found, _) => found,
+        });
         let in_directory = |metadata: Metadata| {
             let is_own = owner.as_ref().is_none_or(|owner| *owner == metadata.infra_id);
             Self { metadata, directory: is_own.then(|| directory.clone()) }
@@ -61,7 +68,9 @@ impl Target {
 
     /// All that the private state holds which must stay out of logs.
     pub fn secrets(&self) -> Vec<SecretString> {
-        self.state().map(|state| state.read(State::secrets)).unwrap_or_default()
+        let mut secrets = self.state().map(|state| state.read(State::secrets)).unwrap_or_default();
+        secrets.extend(self.directory.as_ref().and_then(crate::openshift::password));
+        secrets
     }
 
     /// A damaged state file must not stand in the way of a destroy; its tokens expire by themselves.
@@ -80,6 +89,9 @@ impl Target {
         match Files::open(directory) {
             Err(DirectoryError::Damaged { path, .. }) => std::fs::remove_file(path)?,
             files => drop(files?.clear()?),
+        }
+        if crate::openshift::has_files(directory) {
+            return Ok(directory.remove(&Directory::private(state::FILE))?);
         }
         for name in bound_to_keys(directory) {
             let aside = format!("{name}.{}", self.metadata.infra_id);

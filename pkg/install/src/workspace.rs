@@ -5,13 +5,12 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use keelstack_asset::{Directory, DirectoryError, Files, Versioned};
 use keelstack_cluster::{Account, Api, Endpoints, Platform, Slot};
-use keelstack_config::{
-    Distribution, InfraId, InstallConfig, MAX_FILE_BYTES, Metadata, Parsed, Problem, Problems, Rejected,
-};
+use keelstack_config::{InfraId, InstallConfig, MAX_FILE_BYTES, Metadata, Parsed, Problem, Problems, Rejected};
 use keelstack_node::Pki;
 use secrecy::SecretString;
 
 use crate::file_assets::bound_to_keys;
+use crate::openshift::{self, Adopted};
 use crate::state::State;
 use crate::{Class, Error, KUBECONFIG};
 
@@ -25,6 +24,8 @@ pub struct Workspace {
     pub(crate) state: Versioned<State>,
     pub(crate) files: Files,
     pub(crate) metadata: Option<Metadata>,
+    /// Present exactly when the distribution is OpenShift.
+    pub(crate) adopted: Option<Arc<Adopted>>,
     /// The directory had no private state.
     has_new_keys: bool,
 }
@@ -36,8 +37,12 @@ pub fn read_config(directory: &Directory) -> Result<InstallConfig, Error> {
         other => other?,
     };
     let bytes = bytes.ok_or_else(|| {
-        Error::new(Class::Config, format!("there is no {}", directory.path(CONFIG).display()))
-            .hint("run `keelstack create install-config` to make one, or name its folder with --dir")
+        let hint = if openshift::has_files(directory) {
+            "openshift-install deletes the one that it reads; put your copy of it back"
+        } else {
+            "run `keelstack create install-config` to make one, or name its folder with --dir"
+        };
+        Error::new(Class::Config, format!("there is no {}", directory.path(CONFIG).display())).hint(hint)
     })?;
     let (config, warnings) = match keelstack_config::parse(&bytes) {
         Ok(Parsed { config, warnings }) => (Ok(config), warnings),
@@ -47,13 +52,6 @@ pub fn read_config(directory: &Directory) -> Result<InstallConfig, Error> {
         tracing::warn!("{warning}");
     }
     config
-}
-
-/// Why a config without mistakes still cannot be installed.
-pub fn unsupported(config: &InstallConfig) -> Option<Problem> {
-    let message = "this keelstack installs only upstream Kubernetes, and the config asks for OpenShift \
-                   (a pullSecret does); set `distribution: kubernetes` if that is what you want";
-    (config.distribution == Distribution::OpenShift).then(|| Problem::new("distribution", message))
 }
 
 pub(crate) fn read_metadata(directory: &Directory, name: &str) -> Result<Option<Metadata>, Error> {
@@ -85,19 +83,18 @@ pub(crate) fn connect_api(directory: &Directory) -> Result<Option<Api>, Error> {
         Error::new(Class::Other, format!("{} cannot be used: {cause:#}", directory.path(KUBECONFIG).display()))
             .hint("move it away, and `keelstack create cluster` writes a new one")
     };
-    directory.read(KUBECONFIG)?.map(|text| Api::from_kubeconfig(&text).map_err(unusable)).transpose()
+    let address = State::load(directory).ok().flatten().and_then(|state| state.read(|state| state.api_address));
+    directory.read(KUBECONFIG)?.map(|text| Api::from_kubeconfig(&text, address).map_err(unusable)).transpose()
 }
 
 impl Workspace {
     /// Writes nothing. A caller that goes on to write must hold the directory's lock first.
     pub fn open(directory: &Directory, config: InstallConfig) -> Result<Self, Error> {
-        if let Some(problem) = unsupported(&config) {
-            return Err(Problems::from(problem).into());
-        }
         let metadata = read_metadata(directory, METADATA)?;
+        let adopted = Adopted::open(directory, &config, metadata.as_ref())?.map(Arc::new);
         let saved = State::load(directory)?;
         let pki = saved.as_ref().map(|saved| saved.read(|state| state.pki.clone()));
-        let has_new_keys = pki.is_none();
+        let has_new_keys = pki.is_none() && adopted.is_none();
         // Until something is created, a renamed cluster may as well get a matching infra ID.
         let saved = saved.filter(|saved| {
             saved.read(|state| state.pinned.is_some() || (metadata.is_none() && state.cluster_name == config.name))
@@ -107,9 +104,21 @@ impl Workspace {
             State::fresh(directory, &config.name, identity, pki.unwrap_or_else(Pki::generate))
         });
         let files = Files::open(directory)?;
-        let workspace =
-            Self { directory: directory.clone(), config: Arc::new(config), state, files, metadata, has_new_keys };
+        let workspace = Self {
+            directory: directory.clone(),
+            config: Arc::new(config),
+            state,
+            files,
+            metadata,
+            adopted,
+            has_new_keys,
+        };
         workspace.check_identity()?;
+        if let Some(files) = &workspace.adopted
+            && workspace.state.read(|state| state.pinned.is_none())
+        {
+            files.check_life(jiff::Timestamp::now())?;
+        }
         Ok(workspace)
     }
 
@@ -136,13 +145,22 @@ impl Workspace {
     }
 
     pub fn slots(&self) -> Vec<Slot> {
-        Slot::all(&self.config, &self.infra_id())
+        match &self.adopted {
+            Some(files) => files.slots(&self.config, &self.infra_id()),
+            None => Slot::all(&self.config, &self.infra_id()),
+        }
+    }
+
+    /// The URL of OpenShift's console, once a wait has seen it.
+    pub fn console(&self) -> Option<String> {
+        self.state.read(|state| state.console.clone())
     }
 
     /// All that the config and the private state hold which must stay out of logs.
     pub fn secrets(&self) -> Vec<SecretString> {
         let mut secrets = self.state.read(State::secrets);
         secrets.extend(self.config.secrets().into_iter().map(SecretString::from));
+        secrets.extend(openshift::password(&self.directory));
         secrets
     }
 

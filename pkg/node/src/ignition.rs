@@ -45,11 +45,15 @@ pub fn add_files(role_config: &str, files: &[File]) -> Result<Vec<u8>, String> {
 }
 
 fn entry(file: &File) -> Value {
-    let source = format!("data:;base64,{}", BASE64_STANDARD.encode(gzip(file.contents.as_bytes())));
     json!({
         "path": file.path,
         "mode": file.mode,
         "overwrite": true,
-        "contents": { "compression": "gzip", "source": source },
+        "contents": resource(&file.contents),
     })
+}
+
+pub fn resource(contents: &str) -> Value {
+    let source = format!("data:;base64,{}", BASE64_STANDARD.encode(gzip(contents.as_bytes())));
+    json!({ "compression": "gzip", "source": source })
 }

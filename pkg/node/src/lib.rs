@@ -10,6 +10,7 @@ mod keepalived;
 mod kubeadm;
 mod manifests;
 mod node;
+pub mod openshift;
 mod pki;
 mod registries;
 mod releases;

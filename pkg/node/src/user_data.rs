@@ -68,7 +68,7 @@ fn key_request(keys: &KeySource) -> impl Iterator<Item = File> {
     keys.ca_bundle.iter().map(|bundle| File::config("cloud-ca.pem", bundle)).chain([request])
 }
 
-fn encoded_size(data: &[u8]) -> usize {
+pub(crate) fn encoded_size(data: &[u8]) -> usize {
     data.len().div_ceil(3) * 4
 }
 

@@ -14,12 +14,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use keelstack_asset::{Action, Change, Done, Graph, Output, Parents};
-use keelstack_cluster::{Builder, Network, Replacement, Slot};
+use keelstack_cluster::{BOOTSTRAP, Builder, Network, Replacement, Slot};
 use keelstack_config::{InstallConfig, LoadBalancer};
 use keelstack_node::KeySource;
 use openstack_client::{Port, Tagged};
 use serde_json::Value;
 
+pub use self::balancer::{balance_ingress, remove_members};
 pub use self::images::remove_key_object;
 use self::security_groups::Groups;
 use crate::inventory::Inventory;
@@ -161,7 +162,8 @@ impl Builder for Assets {
         };
         let (endpoints, attached) = self.add_floating_ips(graph, fronts, &routed);
         reachable.extend(attached);
-        self.add_server_groups(graph);
+        self.add_bootstrap_address(graph, slots, &routed);
+        self.add_server_groups(graph, slots);
         Network { endpoints, interfaces, reachable }
     }
 
@@ -187,7 +189,8 @@ impl Builder for Assets {
         }
         let (owner, left) = (&self.scope.owner, &mut self.left);
         // What merely bears the cluster's tag is its user's or its controllers' until destroy.
-        left.servers.retain(|server| Slot::pool_in(&owner.id, &server.name).is_some());
+        left.servers
+            .retain(|server| Slot::pool_in(&owner.id, &server.name).is_some() || server.name == owner.name(BOOTSTRAP));
         left.networks.retain(|item| owner.made(item));
         left.subnets.retain(|item| owner.made(item));
         left.routers.retain(|item| owner.made(item));

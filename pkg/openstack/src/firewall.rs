@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use keelstack_config::{InstallConfig, LoadBalancer};
+use keelstack_config::{Distribution, InstallConfig, LoadBalancer};
 use openstack_client::SecurityGroupRule;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -14,6 +14,7 @@ pub enum Target {
     Master,
     Worker,
     Ingress,
+    Bootstrap,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -104,6 +105,7 @@ fn spelled(protocol: &str, ipv4: bool) -> String {
         "17" => "udp",
         "vrrp" => "112",
         "ipip" => "4",
+        "esp" => "50",
         "1" | "58" | "icmp" | "icmpv6" | "ipv6-icmp" if !ipv4 => "ipv6-icmp",
         "1" => "icmp",
         other => other,
@@ -113,7 +115,11 @@ fn spelled(protocol: &str, ipv4: bool) -> String {
 
 /// The rules of a group that serves as `targets`, each with its purpose. `node_groups` are both groups' IDs.
 pub fn rules(config: &InstallConfig, targets: &[Target], node_groups: &[String]) -> Vec<(Rule, String)> {
-    let table: Vec<Entry> = serde_yaml::from_str(include_str!("../../../data/firewall.yaml")).expect("a tested table");
+    let table = match config.distribution {
+        Distribution::Kubernetes => include_str!("../../../data/firewall.yaml"),
+        Distribution::OpenShift => include_str!("../../../data/firewall-openshift.yaml"),
+    };
+    let table: Vec<Entry> = serde_yaml::from_str(table).expect("a tested table");
     let holds = |condition: &String| {
         *condition == config.networking.network_type.as_str() || (condition == "sshKey" && !config.ssh_keys.is_empty())
     };

@@ -129,4 +129,8 @@ impl Holdings for Discovered {
         }
         graph
     }
+
+    fn bootstrap_teardown(&self) -> Graph {
+        crate::bootstrap::teardown(&self.scope, &self.inventory)
+    }
 }

@@ -39,7 +39,7 @@ pub struct Others {
     pub ports: Vec<Port>,
     /// The user's ports for the VIPs.
     pub borrowed_ports: Vec<Port>,
-    /// Those that use one of the cluster's ports.
+    /// Those that use one of the cluster's ports. To `create`, also those that OpenShift has made itself.
     pub servers: Vec<Server>,
     /// These three are all the rest of the project.
     pub floating_ips: Vec<FloatingIp>,

@@ -1,6 +1,7 @@
 //! Clusters on OpenStack: cloud assets, preflight, discovery and destroy.
 
 mod assets;
+mod bootstrap;
 mod cloud_access;
 mod clusters;
 mod doors;
@@ -20,7 +21,8 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use keelstack_cluster::{Account, ClusterSummary, Holdings, Machine, Platform, Site};
+use keelstack_asset::Step;
+use keelstack_cluster::{Account, ClusterSummary, Holdings, Machine, Platform, Site, Slot};
 use keelstack_config::{InfraId, InstallConfig};
 use keelstack_node::CloudAccess;
 use openstack_client::Cloud;
@@ -57,6 +59,10 @@ impl Platform for OpenStack {
 
     fn secrets(&self) -> Vec<SecretString> {
         self.cloud.credentials().secrets()
+    }
+
+    fn ca_bundle(&self) -> Option<String> {
+        self.cloud.credentials().ca_bundle().map(str::to_owned)
     }
 
     async fn inspect(
@@ -98,6 +104,16 @@ impl Platform for OpenStack {
 
     async fn remove_key_object(&self, infra_id: &InfraId) -> anyhow::Result<()> {
         assets::remove_key_object(&self.scope(infra_id)).await
+    }
+
+    async fn balance_ingress(
+        &self,
+        step: &Step,
+        config: &InstallConfig,
+        infra_id: &InfraId,
+        masters: &[Slot],
+    ) -> anyhow::Result<()> {
+        assets::balance_ingress(step, &self.scope(infra_id), config, masters).await
     }
 
     async fn grant_cloud_access(&self, config: &Arc<InstallConfig>, infra_id: &InfraId) -> anyhow::Result<CloudAccess> {

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use futures::try_join;
 use keelstack_asset::{Change, Done};
 use keelstack_cluster::{Builder, Machine, MachineState, Site, Slot};
-use keelstack_config::{InstallConfig, LoadBalancer, Problem, UserDataFormat};
+use keelstack_config::{Distribution, InstallConfig, LoadBalancer, Problem, UserDataFormat};
 use openstack_client::{Error, Service, Volume};
 
 use crate::assets::Assets;
@@ -68,7 +68,21 @@ async fn inventory(scope: &Scope, config: &InstallConfig) -> Result<Inventory, E
     let (mut inventory, volumes, balancers) = try_join!(Inventory::take(scope), volumes, balancers)?;
     inventory.root_volumes = volumes.into_iter().filter(|volume| scope.owner.made_volume(volume)).collect();
     inventory.balancers = balancers.into_iter().filter(|balancer| scope.owner.made(balancer)).collect();
+    if config.distribution == Distribution::OpenShift {
+        set_aside_machines_of_the_cluster(scope, config, &mut inventory);
+    }
     Ok(inventory)
+}
+
+/// OpenShift's Machine API gives its servers our marks, and names that can look like ours. Their ports are its own.
+fn set_aside_machines_of_the_cluster(scope: &Scope, config: &InstallConfig, inventory: &mut Inventory) {
+    let owner = &scope.owner;
+    let slots = [Slot::all(config, &owner.id), vec![Slot::bootstrap(config, &owner.id)]].concat();
+    let theirs = inventory.servers.extract_if(.., |server| {
+        let has_our_port = inventory.ports.iter().any(|port| port.name == server.name && owner.made(port));
+        !has_our_port && slots.iter().all(|slot| slot.name != server.name)
+    });
+    inventory.others.servers.extend(theirs);
 }
 
 fn machines(inventory: &Inventory) -> Vec<Machine> {

@@ -5,7 +5,8 @@ use std::time::Instant;
 
 use keelstack_asset::{Change, Directory};
 use keelstack_cluster::{Endpoints, Platform};
-use keelstack_install::{Class, Error, Goal, KUBECONFIG, Outcome, Plan, Workspace, wait_for};
+use keelstack_config::Distribution;
+use keelstack_install::{Class, Error, Goal, KUBEADMIN_PASSWORD, KUBECONFIG, Outcome, Plan, Workspace, wait_for};
 use serde_json::json;
 
 use super::{changes_anything, diagnose, hold_workspace, print_plan, read_workspace, time_since};
@@ -62,9 +63,10 @@ pub(super) async fn cluster(directory: &Directory, options: &CreateCluster) -> R
     if options.output.format == Format::Json {
         terminal::print_json(&json!({
             "infraID": workspace.infra_id(),
-            "api": endpoints.api_url(),
+            "api": api_url(&workspace, &endpoints),
             "ingress": endpoints.ingress,
-            "kubeconfig": kubeconfig(&workspace)?,
+            "kubeconfig": absolute(&workspace, KUBECONFIG)?,
+            "console": workspace.console(),
             "seconds": began.elapsed().as_secs_f64(),
             "changes": changes,
         }))?;
@@ -97,7 +99,7 @@ pub(super) async fn wait(directory: &Directory, goal: Goal, patience: Patience) 
 
 fn watching(workspace: &Workspace, patience: Patience) -> Progress {
     let workspace = workspace.clone();
-    Progress::new(patience.timeout, move || log::conceal(workspace.secrets()))
+    Progress::new(patience.to_install(workspace.config.distribution), move || log::conceal(workspace.secrets()))
 }
 
 async fn confirm_losses(changes: &[Change]) -> Result<(), Error> {
@@ -115,14 +117,26 @@ async fn confirm_losses(changes: &[Change]) -> Result<(), Error> {
         .hint("run it again with --yes; --dry-run shows all that would change"))
 }
 
-fn kubeconfig(workspace: &Workspace) -> Result<String, Error> {
-    Ok(std::path::absolute(workspace.directory.path(KUBECONFIG))?.display().to_string())
+fn absolute(workspace: &Workspace, name: &str) -> Result<String, Error> {
+    Ok(std::path::absolute(workspace.directory.path(name))?.display().to_string())
+}
+
+/// OpenShift's certificate has the API's name, and none of its addresses.
+fn api_url(workspace: &Workspace, endpoints: &Endpoints) -> String {
+    match workspace.config.distribution {
+        Distribution::Kubernetes => endpoints.api_url(),
+        Distribution::OpenShift => format!("https://api.{}:6443", workspace.config.cluster_domain()),
+    }
 }
 
 fn summarize(workspace: &Workspace, endpoints: &Endpoints, began: Instant) -> Result<(), Error> {
-    tracing::info!("  Kubeconfig: {}", kubeconfig(workspace)?);
-    tracing::info!("  API:        {}", endpoints.api_url());
+    tracing::info!("  Kubeconfig: {}", absolute(workspace, KUBECONFIG)?);
+    tracing::info!("  API:        {}", api_url(workspace, endpoints));
     tracing::info!("  Ingress:    {}", endpoints.ingress);
+    if let Some(console) = workspace.console() {
+        tracing::info!("  Console:    {console}");
+        tracing::info!("  Login:      kubeadmin, whose password is in {}", absolute(workspace, KUBEADMIN_PASSWORD)?);
+    }
     tracing::info!("  Time taken: {}", time_since(began));
     Ok(())
 }

@@ -7,10 +7,12 @@ use keelstack_cluster::Item;
 use keelstack_install::{Destruction, Error, Target, destroy_bootstrap};
 
 use super::{changes_anything, hold_target, print_plan, time_since};
-use crate::args::{DestroyCluster, Format, WhichCluster};
+use crate::args::{DestroyCluster, Format, Patience, WhichCluster};
 use crate::interrupt::interruptible;
 use crate::progress::Progress;
 use crate::{cloud, terminal};
+
+const GO_ON: &str = "run the same command again to delete what is left";
 
 pub(super) async fn cluster(directory: &Directory, options: DestroyCluster) -> Result<(), Error> {
     let began = Instant::now();
@@ -20,7 +22,7 @@ pub(super) async fn cluster(directory: &Directory, options: DestroyCluster) -> R
     let infra_id = target.metadata.infra_id.clone();
     let regions = interruptible(cloud::regions_of(&target, name.as_deref())).await?;
     let account = regions[0].account();
-    let destruction = interruptible(Destruction::new(target, regions, options.patience.timeout)).await?;
+    let destruction = interruptible(Destruction::new(target, regions, options.patience.timeout())).await?;
     if options.dry_run {
         let changes = interruptible(async { Ok(destruction.plan(options.delete_volumes).await) }).await?;
         return print_plan(&infra_id, &changes, options.output.format);
@@ -28,9 +30,8 @@ pub(super) async fn cluster(directory: &Directory, options: DestroyCluster) -> R
     let data = destruction.data();
     let delete_data = options.delete_volumes || confirm_loss(&data).await?;
 
-    let progress = Progress::new(options.patience.timeout, || ());
-    let how = "run the same command again to delete what is left";
-    let changes = progress.show(how, destruction.apply(&progress.run, delete_data)).await?;
+    let progress = Progress::new(options.patience.timeout(), || ());
+    let changes = progress.show(GO_ON, destruction.apply(&progress.run, delete_data)).await?;
     if changes_anything(&changes) {
         tracing::info!("Cluster {infra_id} is destroyed, in {}", time_since(began));
     } else {
@@ -61,13 +62,13 @@ async fn confirm_loss(data: &[Item]) -> Result<bool, Error> {
     terminal::confirm("Delete this data too? It cannot be brought back").await
 }
 
-pub(super) async fn bootstrap(directory: &Directory, cluster: WhichCluster) -> Result<(), Error> {
+pub(super) async fn bootstrap(directory: &Directory, cluster: WhichCluster, patience: Patience) -> Result<(), Error> {
     let (target, _lock) = hold_target(directory, cluster.infra_id)?;
-    let platform = cloud::of_target(&target, cluster.cloud.as_deref()).await?;
-    destroy_bootstrap(&target, platform.as_ref()).await?;
-    tracing::info!(
-        "The key object of {} is gone. Kubernetes has no bootstrap machine to remove",
-        target.metadata.infra_id
-    );
+    let platform = interruptible(cloud::of_target(&target, cluster.cloud.as_deref())).await?;
+    let progress = Progress::new(patience.timeout(), || ());
+    let changes = progress.show(GO_ON, destroy_bootstrap(&target, platform.as_ref(), &progress.run)).await?;
+    let machine =
+        if changes.is_empty() { "There is no bootstrap machine to remove" } else { "So is the bootstrap machine" };
+    tracing::info!("The key object of {} is gone. {machine}", target.metadata.infra_id);
     Ok(())
 }

@@ -98,7 +98,7 @@ pub(super) fn timeline(workspace: &Workspace, run: &Run) {
 /// Reports a failed install at once, and then looks for its cause. What it returns has only the exit code left to give.
 pub(super) async fn explain(workspace: &Workspace, platform: &dyn Platform, run: &Run, error: Error) -> Error {
     let concerns_nodes = match error.class {
-        Class::Bootstrap | Class::Install => true,
+        Class::Bootstrap | Class::Install | Class::Operators => true,
         // Otherwise the cloud's own answer is the cause, and servers that have only just started would mislead.
         Class::Infrastructure => {
             let machines = tokio::time::timeout(GLANCE_AT_SERVERS, platform.machines(&workspace.infra_id())).await;

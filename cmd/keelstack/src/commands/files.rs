@@ -2,7 +2,7 @@
 
 use keelstack_asset::{Action, Directory};
 use keelstack_config::UserDataFormat;
-use keelstack_install::{CONFIG, Error, Stage, Workspace, check_files, generate_files, read_config, unsupported};
+use keelstack_install::{CONFIG, Error, Stage, Workspace, check_files, generate_files, missing_files, read_config};
 
 use super::{create, hold_workspace};
 use crate::{progress, terminal};
@@ -10,9 +10,11 @@ use crate::{progress, terminal};
 pub(super) async fn validate(directory: &Directory, offline: bool) -> Result<(), Error> {
     let config = read_config(directory)?;
     let effective = config.effective_yaml();
-    match unsupported(&config) {
+    match missing_files(directory, &config) {
         // The file itself is right, and whoever is porting it wants to see how it was read.
-        Some(problem) if offline => tracing::warn!("{problem}"),
+        Some(missing) if offline => {
+            tracing::info!("Still to do: {missing}; {}", missing.hint.as_deref().unwrap_or_default());
+        }
         _ if offline => {
             let stage = Stage::RoleConfigs(config.user_data_format.unwrap_or(UserDataFormat::CloudInit));
             check_files(&Workspace::open(directory, config)?, stage).await?;

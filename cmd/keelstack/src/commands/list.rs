@@ -2,8 +2,8 @@
 
 use keelstack_asset::Directory;
 use keelstack_cluster::ClusterSummary;
-use keelstack_config::Problems;
-use keelstack_install::{Error, read_config, unsupported};
+use keelstack_config::Distribution;
+use keelstack_install::{Class, Error, read_config};
 
 use crate::args::Format;
 use crate::cloud;
@@ -27,8 +27,9 @@ pub(super) async fn clusters(name: Option<String>, format: Format) -> Result<(),
 
 pub(super) fn downloads(directory: &Directory, format: Format) -> Result<(), Error> {
     let config = read_config(directory)?;
-    if let Some(problem) = unsupported(&config) {
-        return Err(Problems::from(problem).into());
+    if config.distribution == Distribution::OpenShift {
+        return Err(Error::new(Class::Config, "OpenShift's nodes download only what its release names")
+            .hint("mirror that with OpenShift's own tools"));
     }
     let list = keelstack_node::mirror_list(&config);
     for note in &list.notes {

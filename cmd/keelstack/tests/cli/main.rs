@@ -4,6 +4,7 @@ mod directory;
 mod files;
 mod help;
 mod login;
+mod openshift;
 #[allow(dead_code, reason = "shared with the lab tests")]
 #[path = "../lab/support/process.rs"]
 mod process;

@@ -113,7 +113,7 @@ fn a_config_for_openshift_is_read_but_never_installed_as_kubernetes() {
     let config = example().replace("kubernetes:\n  version: 1.34.3\n", "")
         + r#"pullSecret: '{"auths": {"a.example.com": {"auth": "YTpi"}}}'"#;
     let folder = Folder::with(config);
-    folder.run(&["validate", "--offline"]).succeeds().prints("distribution: openshift").says("warning: distribution");
+    folder.run(&["validate", "--offline"]).succeeds().prints("distribution: openshift").says("lacks bootstrap.ign");
     folder.run(&["create", "cluster"]).exits(3).says("set `distribution: kubernetes`");
 }
 

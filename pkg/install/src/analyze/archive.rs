@@ -29,7 +29,7 @@ impl<R: Read> Read for Metered<'_, R> {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Unreadable {
+pub(crate) enum Unreadable {
     #[error("{0}")]
     File(io::Error),
     #[error("it passes the limit of {MAX_BUNDLE_GIB} GiB, unpacked, or of {MOST_FILES} files")]
@@ -39,8 +39,14 @@ pub(super) enum Unreadable {
 }
 
 /// Calls back with each file, and its path below the top folder.
-pub(super) fn read(path: &Path, mut each: impl FnMut(&str, &mut dyn Read) -> io::Result<()>) -> Result<(), Unreadable> {
-    let file = File::open(path).map_err(Unreadable::File)?;
+pub(super) fn read(path: &Path, each: impl FnMut(&str, &mut dyn Read) -> io::Result<()>) -> Result<(), Unreadable> {
+    read_file(File::open(path).map_err(Unreadable::File)?, each)
+}
+
+pub(crate) fn read_file(
+    file: File,
+    mut each: impl FnMut(&str, &mut dyn Read) -> io::Result<()>,
+) -> Result<(), Unreadable> {
     if file.metadata()?.len() > MOST_BYTES {
         return Err(Unreadable::TooLarge);
     }

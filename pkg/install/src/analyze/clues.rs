@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use keelstack_node::Progress;
 use serde::Deserialize;
 
+use super::services::Services;
 use super::table::TABLE;
 use crate::gather::layout;
 use crate::gather::lines::Lines;
@@ -26,6 +27,8 @@ pub(super) enum Source {
     Probes,
     Report,
     Boot,
+    Services,
+    Operators,
 }
 
 #[derive(Clone, Debug)]
@@ -57,14 +60,25 @@ pub(super) struct Clues {
     /// The last line of each console.
     pub last_words: BTreeMap<String, String>,
     pub is_ours: bool,
+    /// Present if the bundle has anything of the services of a bootstrap machine.
+    services: Option<Services>,
 }
 
 impl Clues {
     pub fn read(&mut self, path: &str, content: &mut dyn Read) -> io::Result<()> {
+        if layout::service_of_records(path).is_some() || path == "bootstrap/journals/bootkube.log" {
+            // `openshift-install`'s own bundles have these too.
+            self.is_ours = true;
+            let services = self.services.get_or_insert_default();
+            if let Some(service) = layout::service_of_records(path) {
+                services.read(service, &layout::read_records(content)?);
+            }
+        }
         let (source, owner) = match (path, layout::node_of_console(path), layout::in_node_folder(path)) {
             (layout::SERVERS, ..) => (Source::Servers, None),
             (layout::NODES, ..) => (Source::Nodes, None),
             (layout::PODS, ..) => (Source::Pods, None),
+            (layout::OPERATORS, ..) => (Source::Operators, None),
             (layout::MISSING, ..) => (Source::Missing, Some("")),
             (_, Some(node), _) => (Source::Boot, Some(node)),
             (.., Some((folder, layout::PROBES))) => (Source::Probes, Some(folder)),
@@ -117,6 +131,10 @@ impl Clues {
 
     /// Once all is read: names the nodes of folders, and drops what later events have overtaken.
     pub fn settle(&mut self) {
+        if let Some((service, text)) = self.services.as_ref().and_then(Services::first_trouble) {
+            let (node, file) = (layout::BOOTSTRAP.to_owned(), format!("bootstrap/services/{service}.json"));
+            self.all.push(Clue { source: Source::Services, node, file, line: None, text: printable(&text) });
+        }
         let names = self.of(Source::Servers).flat_map(|server| {
             server.cell(3).split(',').take(8).map(|address| (address.to_owned(), server.node.clone()))
         });

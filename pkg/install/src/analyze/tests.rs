@@ -157,3 +157,23 @@ fn a_claim_past_the_limit_is_refused_unread() {
     assert!(claim(tar::EntryType::Regular, (MAX_BUNDLE_GIB << 30) + 1, b"").contains("limit of 4 GiB"));
     assert!(claim(tar::EntryType::GNULongName, 1 << 30, &vec![b'a'; 1 << 17]).contains("a header is too long"));
 }
+
+#[test]
+fn the_first_bootstrap_service_that_is_not_done_is_the_cause() {
+    let pulled = ("bootstrap/services/release-image.json", r#"[{"phase": "service end", "result": "success"}]"#);
+    let bootkube = |records| ("bootstrap/services/bootkube.json", records);
+    let restarted = r#"[
+        {"phase": "stage end", "stage": "cb-bootstrap", "result": "failure"},
+        {"phase": "service end", "result": "failure", "errorMessage": "waiting\ntimed out"},
+        {"phase": "service start"}
+    ]"#;
+    says(&[pulled, bootkube(restarted)], "bootkube failed at stage cb-bootstrap: waiting | timed out");
+    says(&[pulled, bootkube(restarted)], "[bootkube-failed]");
+    says(&[bootkube(restarted)], "release-image never started");
+    says(&[("bootstrap/services/node-image-pull.json", restarted), pulled], "[release-image-failed]");
+    says(&[pulled, bootkube(r#"[{"phase": "stage start", "stage": "etcd"}]"#)], "is still at work at stage etcd");
+    says(&[pulled, bootkube("{")], "bootkube has unreadable records");
+    says(&[pulled, bootkube(pulled.1)], "The cause is not known");
+    // As in a bundle of openshift-install's, which has none of our own files.
+    assert!(outcome(&gzip(&tar(&[pulled]))).unwrap().contains("bootkube never started"));
+}

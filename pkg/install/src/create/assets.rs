@@ -30,6 +30,9 @@ struct Ingredients<'a> {
 impl Blueprint {
     pub(super) fn graph(&self, timeout: Duration) -> (Graph, Output<Endpoints>) {
         let (workspace, roster) = (&self.workspace, &self.roster);
+        if let Some(files) = &workspace.adopted {
+            return self.openshift_graph(files);
+        }
         let mut whole = Graph::default();
         let graph = &mut whole;
         let identity = add_identity(graph, workspace);
@@ -41,14 +44,16 @@ impl Blueprint {
         let network = builder.network(graph, &workspace.slots());
         let kubeconfig = self.add_kubeconfig(graph, &network.endpoints);
 
-        let launches = roster.launching().next().is_some();
-        let needs_cluster = roster.formed && (launches || !roster.leaving.is_empty());
-        let live = needs_cluster.then(|| live::add_cluster(graph, kubeconfig, network.reachable.clone()));
+        let live = self.add_live(graph, kubeconfig, &network);
         let mut user_data = BTreeMap::new();
-        if launches {
+        if roster.launching().next().is_some() {
             let join_token = self.add_join_token(graph, identity);
-            let keys =
-                roster.launching().any(Slot::is_master).then(|| self.add_keys(graph, builder.as_mut(), identity));
+            let pki = workspace.state.read(|state| state.pki.clone());
+            let bundle = ("masters' keys", move || Ok(pki.key_bundle()));
+            let keys = roster
+                .launching()
+                .any(Slot::is_master)
+                .then(|| self.add_keys(graph, builder.as_mut(), identity, bundle));
             let admitted = live.as_ref().map(|live| live::add_admission(graph, live, &join_token, timeout));
             let from =
                 Ingredients { network: &network, master_config, worker_config, join_token, keys, live: live.clone() };
@@ -58,20 +63,39 @@ impl Blueprint {
                 user_data.insert(&slot.name, self.add_user_data(graph, slot, &from, after));
             }
         }
+        self.add_machines(graph, builder, user_data, live.as_ref());
+        (whole, network.endpoints)
+    }
+
+    /// The running cluster, if nodes are to join or leave it.
+    pub(super) fn add_live(&self, graph: &mut Graph, kubeconfig: Done, network: &Network) -> Option<Live> {
+        let roster = &self.roster;
+        let is_needed = roster.formed && (roster.launching().next().is_some() || !roster.leaving.is_empty());
+        let after = [&network.reachable[..], &[kubeconfig]].concat();
+        is_needed.then(|| live::add_cluster(graph, self.workspace.directory.clone(), after))
+    }
+
+    pub(super) fn add_machines(
+        &self,
+        graph: &mut Graph,
+        mut builder: Box<dyn Builder>,
+        mut user_data: BTreeMap<&String, Output<Vec<u8>>>,
+        live: Option<&Live>,
+    ) {
+        let roster = &self.roster;
         for (slot, fate) in &roster.nodes {
             let replace = if let Fate::Replace(replacement) = fate { Some(replacement.clone()) } else { None };
             builder.machine(graph, slot, user_data.remove(&slot.name), replace);
         }
         let mut drained = BTreeMap::new();
-        if let Some(live) = &live {
+        if let Some(live) = live {
             drained.extend(roster.leaving.iter().map(|name| (name.clone(), live::add_drain(graph, live, name))));
         }
         builder.prune(graph, &drained);
-        (whole, network.endpoints)
     }
 
     /// Every cloud asset descends from this one, so whatever gets created can be found again.
-    fn add_metadata(&self, graph: &mut Graph, identity: Done) -> Done {
+    pub(super) fn add_metadata(&self, graph: &mut Graph, identity: Done) -> Done {
         let (workspace, account) = (self.workspace.clone(), self.platform.account());
         let (user_data_format, formed) = (self.format, self.roster.formed);
         let written = graph.add(METADATA, identity, move |step, ()| async move {
@@ -86,7 +110,7 @@ impl Blueprint {
                     state.formed |= formed;
                 })?;
             }
-            if workspace.metadata.as_ref() != Some(&metadata) {
+            if workspace.metadata.as_ref() != Some(&metadata) && workspace.adopted.is_none() {
                 let action = if workspace.metadata.is_some() { Action::Update } else { Action::Create };
                 let write =
                     async { Ok(workspace.directory.write(METADATA, metadata.to_json().as_bytes(), Access::Public)?) };
@@ -97,9 +121,9 @@ impl Blueprint {
         written.done()
     }
 
-    fn add_kubeconfig(&self, graph: &mut Graph, endpoints: &Output<Endpoints>) -> Output<Arc<[u8]>> {
+    fn add_kubeconfig(&self, graph: &mut Graph, endpoints: &Output<Endpoints>) -> Done {
         let workspace = self.workspace.clone();
-        graph.add(KUBECONFIG, endpoints.clone(), |step, endpoints| async move {
+        let written = graph.add(KUBECONFIG, endpoints.clone(), |step, endpoints| async move {
             let server = endpoints.api_url();
             let mut pki = workspace.state.read(|state| state.pki.clone());
             pki.renew_admin(jiff::Timestamp::now())?;
@@ -107,8 +131,9 @@ impl Blueprint {
             if !step.is_plan() {
                 workspace.state.update(|state| (state.endpoints, state.pki) = (Some(endpoints), pki))?;
             }
-            Ok(workspace.files.ensure(&step, KUBECONFIG, text.into_bytes(), Access::Secret)?.into())
-        })
+            Ok(workspace.files.ensure(&step, KUBECONFIG, text.into_bytes(), Access::Secret)?)
+        });
+        written.done()
     }
 
     /// Nodes from an earlier run may still be waiting with the saved token, so it is used again.
@@ -124,13 +149,19 @@ impl Blueprint {
     }
 
     /// The state knows of the object before it exists, and of the token before any server has it.
-    fn add_keys(&self, graph: &mut Graph, builder: &mut dyn Builder, identity: Done) -> Output<KeySource> {
+    pub(super) fn add_keys(
+        &self,
+        graph: &mut Graph,
+        builder: &mut dyn Builder,
+        identity: Done,
+        (name, content): (&str, impl FnOnce() -> anyhow::Result<Vec<u8>> + Send + 'static),
+    ) -> Output<KeySource> {
         let state = self.workspace.state.clone();
-        let bundle = graph.add("masters' keys", identity, |step, ()| async move {
+        let bundle = graph.add(name, identity, |step, ()| async move {
             if !step.is_plan() {
                 state.update(|state| state.key_tokens = Some(state.key_tokens.take().unwrap_or_default()))?;
             }
-            Ok(state.read(|state| state.pki.key_bundle()))
+            content()
         });
         let (state, source) = (self.workspace.state.clone(), builder.keys(graph, bundle));
         graph.add("record of the key token", source, |step, source| async move {

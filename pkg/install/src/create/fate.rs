@@ -29,7 +29,7 @@ impl Fate {
         !matches!(self, Self::Keep)
     }
 
-    fn of(machine: Option<&Machine>, keyless: bool) -> Self {
+    pub fn of(machine: Option<&Machine>, keyless: bool) -> Self {
         let replace = |reason: String, destructive| Self::Replace(Replacement { reason, destructive });
         match machine {
             None => Self::Launch,
@@ -79,6 +79,10 @@ impl Roster {
         .await;
         let fate = |slot: &Slot| (slot.clone(), Fate::of(machine(slot), keyless.contains(&Some(&slot.name))));
         Ok(Self { nodes: slots.iter().map(fate).collect(), leaving, formed })
+    }
+
+    pub fn slots(&self) -> Vec<Slot> {
+        self.nodes.iter().map(|(slot, _)| slot.clone()).collect()
     }
 
     pub fn launching(&self) -> impl Iterator<Item = &Slot> {

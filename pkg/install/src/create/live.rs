@@ -1,16 +1,16 @@
 //! What a running cluster must do before its nodes come or go.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use keelstack_asset::{Action, Change, Done, Graph, Output};
+use keelstack_asset::{Action, Change, Directory, Done, Graph, Output};
 use keelstack_cluster::Api;
 use keelstack_config::Version;
 use keelstack_node::JoinToken;
 
 use crate::finish::patience::{keep_trying, pause};
 use crate::finish::renew_join_token;
+use crate::workspace::connect_api;
 
 /// Long enough for a rule or a floating IP that was just repaired to take effect.
 const PATIENCE: Duration = Duration::from_mins(1);
@@ -18,12 +18,12 @@ const PATIENCE: Duration = Duration::from_mins(1);
 /// Absent in a plan, which must work with the API out of reach.
 pub(super) type Live = Output<Option<(Api, Version)>>;
 
-pub(super) fn add_cluster(graph: &mut Graph, kubeconfig: Output<Arc<[u8]>>, reachable: Vec<Done>) -> Live {
-    graph.add("running cluster", (kubeconfig, reachable), |step, (kubeconfig, _)| async move {
+pub(super) fn add_cluster(graph: &mut Graph, directory: Directory, after: Vec<Done>) -> Live {
+    graph.add("running cluster", after, |step, _| async move {
         if step.is_plan() {
             return Ok(None);
         }
-        let api = Api::from_kubeconfig(&kubeconfig)?;
+        let api = connect_api(&directory)?.context("there is no kubeconfig")?;
         if tokio::time::timeout(PATIENCE, keep_trying(&step, || api.nodes())).await.is_err() {
             api.nodes().await.context("nodes can come and go only while the API answers and etcd has quorum")?;
         }

@@ -41,7 +41,7 @@ struct Lookout {
     sightings: BTreeMap<String, Sighting>,
 }
 
-pub(super) struct Watch(Arc<Poller<View>>);
+pub(crate) struct Watch(Arc<Poller<View>>);
 
 impl Watch {
     pub fn new(api: &Api, platform: &Arc<dyn Platform>, infra_id: InfraId, slots: &[Slot]) -> Self {
@@ -99,6 +99,11 @@ impl Watch {
             Ok(None)
         };
         self.0.until(check).await
+    }
+
+    /// Ends only when some node can never become Ready.
+    pub async fn failure(&self) -> anyhow::Result<()> {
+        self.0.until(|_| Ok(None)).await
     }
 
     pub async fn have_keys(&self, masters: &[&str]) -> anyhow::Result<()> {

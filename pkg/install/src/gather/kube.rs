@@ -11,7 +11,7 @@ use super::Part;
 use super::layout::{self, row};
 
 /// Users' workloads stay out of a bundle: nobody can tell what their logs hold. Bash reads this pattern too.
-pub(super) const NAMESPACES: &str = "^(kube-.*|traefik|calico-.*|tigera-operator|cilium)$";
+pub(super) const NAMESPACES: &str = "^(kube-.*|openshift-.*|traefik|calico-.*|tigera-operator|cilium)$";
 
 pub(super) async fn objects(api: anyhow::Result<Api>, mut part: Part) -> io::Result<Part> {
     let answer = async {
@@ -28,6 +28,15 @@ pub(super) async fn objects(api: anyhow::Result<Api>, mut part: Part) -> io::Res
     };
     part.spool.add(layout::NODES, nodes.iter().map(node_row).collect::<String>().as_bytes())?;
     part.spool.add_json("resources/nodes.json", as_list(nodes))?;
+    match list(&api, crate::openshift::waits::OPERATORS).await {
+        Ok(operators) => {
+            part.spool.add(layout::OPERATORS, operators.iter().map(operator_row).collect::<String>().as_bytes())?;
+            part.spool.add_json("resources/clusteroperators.json", as_list(operators))?;
+        }
+        // Only OpenShift has them.
+        Err(cause) if cause.code() == Some(404) => {}
+        Err(cause) => part.lacks("cluster operators", cause),
+    }
     match pods_and_events(&api).await {
         Ok((mut pods, events)) => {
             pods.iter_mut().for_each(drop_settings);
@@ -99,6 +108,21 @@ fn node_row(node: &Value) -> String {
     let ready = each(&node["status"]["conditions"]).find(|it| it["type"] == "Ready").unwrap_or(&Value::Null);
     let (state, why) = if ready["status"] == "True" { ("Ready", "") } else { ("NotReady", text(&ready["message"])) };
     row(&[text(&node["metadata"]["name"]), state], why)
+}
+
+fn operator_row(operator: &Value) -> String {
+    let troubles = [
+        ("Degraded", "True", "degraded"),
+        ("Available", "False", "unavailable"),
+        ("Progressing", "True", "progressing"),
+    ];
+    let trouble = troubles.iter().find_map(|(kind, status, word)| {
+        let found =
+            each(&operator["status"]["conditions"]).find(|it| it["type"] == *kind && it["status"] == *status)?;
+        Some((*word, text(&found["message"])))
+    });
+    let (state, why) = trouble.unwrap_or(("done", ""));
+    row(&[text(&operator["metadata"]["name"]), state], why)
 }
 
 fn pod_row(pod: &Value) -> String {

@@ -1,5 +1,7 @@
 //! Where things are in a bundle. The names are `openshift-install`'s, where it has one.
 
+use std::io::{self, Read};
+
 pub(crate) const PREFIX: &str = "log-bundle-";
 pub(crate) const SUFFIX: &str = ".tar.gz";
 
@@ -9,6 +11,8 @@ pub(crate) const MISSING: &str = "missing.txt";
 pub(crate) const SERVERS: &str = "cloud/servers.txt";
 pub(crate) const NODES: &str = "resources/nodes.txt";
 pub(crate) const PODS: &str = "resources/pods.txt";
+/// With the name of one of OpenShift's operators there instead.
+pub(crate) const OPERATORS: &str = "resources/clusteroperators.txt";
 
 pub(crate) const BOOTSTRAP: &str = "bootstrap";
 // These two have a folder for each node's address.
@@ -25,6 +29,17 @@ pub(crate) fn console(node: &str) -> String {
 
 pub(crate) fn node_of_console(path: &str) -> Option<&str> {
     path.strip_prefix("serial/")?.strip_suffix("-serial.log")
+}
+
+/// The service on OpenShift's bootstrap machine whose records a file holds.
+pub(crate) fn service_of_records(path: &str) -> Option<&str> {
+    path.strip_prefix("bootstrap/services/")?.strip_suffix(".json")
+}
+
+/// The limit is far above what a service that fails for days writes.
+pub(crate) fn read_records(content: &mut dyn Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    content.take(16 << 20).read_to_end(&mut bytes).map(|_| bytes)
 }
 
 /// A file in a node's folder, as that folder's name and the rest.

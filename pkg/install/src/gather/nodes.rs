@@ -5,17 +5,17 @@ use std::net::IpAddr;
 
 use anyhow::{anyhow, ensure};
 use futures::stream::{FuturesUnordered, StreamExt};
-use keelstack_cluster::{Host, Link, Machine, Session, Slot, Ssh};
+use keelstack_cluster::{BOOTSTRAP, Host, Link, Machine, Session, Slot, Ssh};
 use keelstack_config::InfraId;
 use regex::bytes::Regex;
 
 use super::kube::NAMESPACES;
 use super::lines::Lines;
 use super::spool::Spool;
-use super::{Part, layout};
+use super::{Part, layout, openshift};
 
 const SCRIPT: &str = include_str!("../../../../templates/scripts/gather.sh");
-const MOST_BYTES: usize = 512 << 20;
+pub(super) const MOST_BYTES: usize = 512 << 20;
 const MOST_FILES: usize = 2000;
 
 /// A machine to collect from.
@@ -27,13 +27,21 @@ pub(super) struct Source {
     is_stranger: bool,
 }
 
+pub(super) fn is_bootstrap(infra_id: &InfraId, machine: &Machine) -> bool {
+    machine.name == format!("{infra_id}-{BOOTSTRAP}")
+}
+
 impl Source {
     pub fn of(machine: &Machine, address: IpAddr, infra_id: &InfraId) -> Self {
         let role = if Slot::names_a_master(infra_id, &machine.name) { layout::MASTERS } else { layout::WORKERS };
         Self {
             name: machine.name.clone(),
             host: address.into(),
-            folder: format!("{role}/{address}"),
+            folder: if is_bootstrap(infra_id, machine) {
+                layout::BOOTSTRAP.into()
+            } else {
+                format!("{role}/{address}")
+            },
             is_stranger: false,
         }
     }
@@ -54,7 +62,17 @@ impl Source {
         let script = format!("BOUNDARY={boundary} NAMESPACES='{NAMESPACES}'\n{SCRIPT}");
         let own = if self.is_stranger && !self.is(way_in) { ssh.link(&self.host).await.ok() } else { None };
         let link = own.as_ref().unwrap_or(way_in);
-        let outcome = match link.run((!self.is(link)).then_some(&self.host), &script).await {
+        let beyond = (!self.is(link)).then_some(&self.host);
+        if self.folder == layout::BOOTSTRAP
+            && let Ok(session) = link.run(beyond, openshift::SCRIPT).await
+        {
+            let has_bundle;
+            (part, has_bundle) = openshift::receive(session, part).await?;
+            if has_bundle {
+                return Ok(part);
+            }
+        }
+        let outcome = match link.run(beyond, &script).await {
             Ok(session) => receive(session, Files::new(&self.folder, &boundary), &mut part.spool).await?,
             Err(cause) => Err(cause),
         };

@@ -4,6 +4,7 @@ mod fixture;
 mod formats;
 mod manifests;
 mod nodes;
+mod openshift;
 mod pki;
 mod scripts;
 mod text;

@@ -9,8 +9,9 @@ use anyhow::{Context, bail};
 use backon::Retryable;
 use ipnet::IpNet;
 use keelstack_asset::{Action, Change, Done, Graph, Output, Step};
-use keelstack_cluster::{Interface, Slot};
-use openstack_client::{LoadBalancer, Method, Pool, Service, Subnet};
+use keelstack_cluster::{BOOTSTRAP, Interface, MACHINE_CONFIG_PORT, Slot};
+use keelstack_config::{Distribution, InstallConfig};
+use openstack_client::{LoadBalancer, Method, Pool, Server, Service, Subnet};
 use serde_json::{Value, json};
 
 use super::Assets;
@@ -20,12 +21,24 @@ use crate::scope::{Scope, listing, watch};
 use crate::{teardown, write};
 
 const API_PORT: u16 = 6443;
-const LISTENERS: [(&str, u16); 3] = [("api", API_PORT), ("http", 80), ("https", 443)];
+/// The masters' first, and before all the one that only OpenShift has.
+const LISTENERS: [Listener; 4] =
+    [("machine-config", MACHINE_CONFIG_PORT), ("api", API_PORT), ("http", 80), ("https", 443)];
+const CONTROL_PLANE: &[Listener] = LISTENERS.split_at(2).0;
+const INGRESS: &[Listener] = LISTENERS.split_at(2).1;
 /// As long as a kubelet keeps an idle stream. Octavia's 50 s would cut `kubectl exec` and watches.
 const IDLE_MILLISECONDS: u32 = 4 * 3600 * 1000;
 const POOL_PATIENCE: Duration = Duration::from_mins(2);
 
+/// The role in its name, and its port.
+type Listener = (&'static str, u16);
+
+fn listeners(config: &InstallConfig) -> &'static [Listener] {
+    if config.distribution == Distribution::OpenShift { &LISTENERS } else { &LISTENERS[1..] }
+}
+
 /// The nodes behind the balancer.
+#[derive(Default)]
 struct BackEnds {
     subnet_id: String,
     masters: Vec<(String, IpAddr)>,
@@ -35,7 +48,28 @@ struct BackEnds {
 impl BackEnds {
     fn members(&self, port: u16) -> Vec<Value> {
         let member = |(name, address): &(String, IpAddr)| json!({"name": name, "address": address, "protocol_port": port, "subnet_id": self.subnet_id});
-        if port == API_PORT { &self.masters } else { &self.ingress }.iter().map(member).collect()
+        let is_ingress = INGRESS.iter().any(|(_, known)| *known == port);
+        if is_ingress { &self.ingress } else { &self.masters }.iter().map(member).collect()
+    }
+
+    fn add(&mut self, node: (String, IpAddr), is_master: bool, masters_serve_ingress: bool) {
+        if !is_master || (masters_serve_ingress && !node.0.ends_with(BOOTSTRAP)) {
+            self.ingress.push(node.clone());
+        }
+        self.masters.extend(is_master.then_some(node));
+    }
+
+    /// Those of the cluster that have their address.
+    fn of_servers(scope: &Scope, config: &InstallConfig, servers: &[Server], masters_serve_ingress: bool) -> Self {
+        let mut this = Self::default();
+        for server in servers.iter().filter(|server| scope.owner.owns_server(server)) {
+            let is_master = ["master-", BOOTSTRAP].iter().any(|role| server.name.starts_with(&scope.owner.name(role)));
+            let mut addresses = server.addresses.values().flatten().map(|address| address.addr);
+            if let Some(address) = addresses.find(|address| config.networking.machine[0].contains(address)) {
+                this.add((server.name.clone(), address), is_master, masters_serve_ingress);
+            }
+        }
+        this
     }
 }
 
@@ -50,10 +84,10 @@ impl Assets {
         interfaces: &BTreeMap<String, Output<Interface>>,
     ) -> (Output<String>, Done) {
         let name = self.scope.owner.name("balancer");
-        let back_ends = Self::add_back_ends(graph, slots, ground, interfaces);
+        let back_ends = self.add_back_ends(graph, slots, ground, interfaces);
         let old = claim(&mut self.left.balancers, |balancer| balancer.name == name);
         let (existing, removed) = match old {
-            Some(old) if is_broken(&old) => {
+            Some(old) if is_broken(&old, listeners(&self.config)) => {
                 (None, Some(teardown::add_balancer(graph, &self.scope, old, vec![self.after])))
             }
             existing => (existing, None),
@@ -67,7 +101,7 @@ impl Assets {
                 }
                 let vip = |vip: &IpAddr| Some((*vip, subnet_of(&config.networking.machine, &subnets, *vip)?));
                 let vips: Vec<_> = config.platform.api_vips.iter().filter_map(vip).collect();
-                let fields = whole(&scope, &name, provider.as_deref(), &vips, &back_ends);
+                let fields = whole(&scope, &config, &name, provider.as_deref(), &vips, &back_ends);
                 let (filters, is_it) =
                     ([("name", name.as_str())], |it: &LoadBalancer| it.name == name && scope.owner.made(it));
                 let change =
@@ -77,7 +111,7 @@ impl Assets {
                     .await?
                     .unwrap_or_default())
             });
-        let scope = Arc::clone(&self.scope);
+        let (scope, listeners) = (Arc::clone(&self.scope), listeners(&self.config));
         let ready = graph.add(
             "members of the load balancer",
             (balancer.clone(), back_ends),
@@ -85,11 +119,12 @@ impl Assets {
                 if balancer.provisioning_status != "ACTIVE" {
                     settle(&step, &scope, &balancer.id).await?;
                 }
-                if balancer.id.is_empty() {
-                    return Ok(());
+                if existed {
+                    converge_members(&step, &scope, &balancer, listeners, &back_ends).await?;
+                } else if !balancer.id.is_empty() {
+                    built_pools(&step, &scope, &balancer.id).await?;
                 }
-                let pools = built_pools(&step, &scope, &balancer.id).await?;
-                if existed { converge_members(&step, &scope, &balancer, &pools, &back_ends).await } else { Ok(()) }
+                Ok(())
             },
         );
         (
@@ -99,6 +134,7 @@ impl Assets {
     }
 
     fn add_back_ends(
+        &self,
         graph: &mut Graph,
         slots: &[Slot],
         ground: &Ground,
@@ -106,14 +142,13 @@ impl Assets {
     ) -> Output<Arc<BackEnds>> {
         let nodes: Vec<_> = slots.iter().map(|slot| (slot.name.clone(), slot.is_master())).collect();
         let interfaces: Vec<_> = slots.iter().map(|slot| interfaces[&slot.name].clone()).collect();
-        graph.add("back ends", (ground.subnets[0].clone(), interfaces), |_, (subnet, interfaces)| async move {
-            let with_role = |master: bool| {
-                let nodes = nodes.iter().zip(&interfaces).filter(|((_, is_master), _)| *is_master == master);
-                nodes.map(|((name, _), interface)| (name.clone(), interface.addresses[0])).collect::<Vec<_>>()
-            };
-            let (masters, workers) = (with_role(true), with_role(false));
-            let ingress = if workers.is_empty() { masters.clone() } else { workers };
-            Ok(Arc::new(BackEnds { subnet_id: subnet.id, masters, ingress }))
+        let on_masters = Slot::masters_serve_ingress(&self.config, slots);
+        let mut back_ends = BackEnds::of_servers(&self.scope, &self.config, &self.left.others.servers, on_masters);
+        graph.add("back ends", (ground.subnets[0].clone(), interfaces), move |_, (subnet, interfaces)| async move {
+            for ((name, is_master), interface) in nodes.into_iter().zip(interfaces) {
+                back_ends.add((name, interface.addresses[0]), is_master, on_masters);
+            }
+            Ok(Arc::new(BackEnds { subnet_id: subnet.id, ..back_ends }))
         })
     }
 }
@@ -122,24 +157,31 @@ fn subnet_of(ranges: &[IpNet], subnets: &[Subnet], address: IpAddr) -> Option<St
     ranges.iter().zip(subnets).find(|(range, _)| range.contains(&address)).map(|(_, subnet)| subnet.id.clone())
 }
 
-fn is_broken(balancer: &LoadBalancer) -> bool {
+fn is_broken(balancer: &LoadBalancer, listeners: &[Listener]) -> bool {
     match balancer.provisioning_status.as_str() {
         "ERROR" | "PENDING_DELETE" => true,
-        "ACTIVE" => balancer.listeners.len().min(balancer.pools.len()) < LISTENERS.len(),
+        "ACTIVE" => balancer.listeners.len().min(balancer.pools.len()) < listeners.len(),
         _ => false,
     }
 }
 
-fn whole(scope: &Scope, name: &str, provider: Option<&str>, vips: &[(IpAddr, String)], back_ends: &BackEnds) -> Value {
+fn whole(
+    scope: &Scope,
+    config: &InstallConfig,
+    name: &str,
+    provider: Option<&str>,
+    vips: &[(IpAddr, String)],
+    back_ends: &BackEnds,
+) -> Value {
     // OVN balances only by address and port, and checks only that a port is open.
     let is_ovn = provider == Some("ovn");
-    let listener = |(role, port): (&str, u16)| {
+    let listener = |&(role, port): &Listener| {
         let mut monitor = json!({"type": "TCP", "delay": 2, "timeout": 2, "max_retries": 1, "max_retries_down": 2});
         if port == API_PORT && !is_ovn {
             monitor["type"] = "HTTPS".into();
             monitor["url_path"] = "/readyz".into();
         }
-        json!({
+        let mut listener = json!({
             "name": scope.owner.name(role),
             "protocol": "TCP",
             "protocol_port": port,
@@ -152,7 +194,13 @@ fn whole(scope: &Scope, name: &str, provider: Option<&str>, vips: &[(IpAddr, Str
                 "healthmonitor": monitor,
                 "members": back_ends.members(port),
             },
-        })
+        });
+        // OVN takes no such list, but it keeps each client's address, which the masters' own rules then judge.
+        if port == MACHINE_CONFIG_PORT && !is_ovn {
+            let has_vip = |range: &&IpNet| vips.iter().any(|(vip, _)| range.contains(vip));
+            listener["allowed_cidrs"] = json!(config.networking.machine.iter().filter(has_vip).collect::<Vec<_>>());
+        }
+        listener
     };
     let mut fields = json!({
         "name": name,
@@ -160,7 +208,7 @@ fn whole(scope: &Scope, name: &str, provider: Option<&str>, vips: &[(IpAddr, Str
         "tags": [scope.owner.tag],
         "vip_address": vips[0].0,
         "vip_subnet_id": vips[0].1,
-        "listeners": LISTENERS.map(listener),
+        "listeners": listeners(config).iter().map(listener).collect::<Value>(),
     });
     if let Some(provider) = provider {
         fields["provider"] = provider.into();
@@ -210,10 +258,11 @@ async fn converge_members(
     step: &Step,
     scope: &Scope,
     balancer: &LoadBalancer,
-    pools: &[Pool],
+    listeners: &[Listener],
     back_ends: &BackEnds,
 ) -> anyhow::Result<()> {
-    for (role, port) in LISTENERS {
+    let pools = built_pools(step, scope, &balancer.id).await?;
+    for &(role, port) in listeners {
         let name = scope.owner.name(role);
         let pool = pools
             .iter()
@@ -238,6 +287,40 @@ async fn converge_members(
             settle(step, scope, &balancer.id).await
         };
         step.perform(Change::new(Action::Update, "load balancer pool", name).because("members"), replace).await?;
+    }
+    Ok(())
+}
+
+pub async fn balance_ingress(
+    step: &Step,
+    scope: &Scope,
+    config: &InstallConfig,
+    masters: &[Slot],
+) -> anyhow::Result<()> {
+    let (servers, balancers) = futures::try_join!(scope.list_servers(), scope.in_project::<LoadBalancer>())?;
+    let balancer = balancers.iter().find(|it| scope.owner.made(*it)).context("there is no load balancer")?;
+    let mut back_ends = BackEnds::of_servers(scope, config, &servers, Slot::masters_serve_ingress(config, masters));
+    back_ends.subnet_id.clone_from(&balancer.vip_subnet_id);
+    converge_members(step, scope, balancer, INGRESS, &back_ends).await
+}
+
+/// Takes one server out of the control plane's pools.
+pub async fn remove_members(step: &Step, scope: &Scope, balancer: &LoadBalancer, server: &str) -> anyhow::Result<()> {
+    let is_theirs = |pool: &&Pool| CONTROL_PLANE.iter().any(|(role, _)| pool.name == scope.owner.name(role));
+    for pool in built_pools(step, scope, &balancer.id).await?.iter().filter(is_theirs) {
+        let path = ["lbaas", "pools", &pool.id, "members"];
+        let listed: Value = scope.cloud.call(Service::LoadBalancer, Method::GET, &path).send().await?;
+        for member in listed["members"].as_array().into_iter().flatten().filter(|member| member["name"] == server) {
+            let path = [&path[..], &[member["id"].as_str().unwrap_or_default()]].concat();
+            let remove = async {
+                settle(step, scope, &balancer.id).await?;
+                match write::patiently(|| scope.cloud.call(Service::LoadBalancer, Method::DELETE, &path).done()).await {
+                    Err(error) if !error.is_not_found() => Err(error.into()),
+                    _ => settle(step, scope, &balancer.id).await,
+                }
+            };
+            step.perform(Change::new(Action::Delete, "member", format!("{server} of {}", pool.name)), remove).await?;
+        }
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
 use keelstack_asset::{Action, Change, Done, Graph, Output};
-use keelstack_cluster::Endpoints;
+use keelstack_cluster::{BOOTSTRAP, Endpoints, Slot};
 use keelstack_config::{FloatingIp as Wanted, LoadBalancer};
 use openstack_client::FloatingIp;
 use serde_json::json;
@@ -50,6 +50,19 @@ impl Assets {
             Ok(Endpoints { api, ingress: if shared { api } else { ingress } })
         });
         (endpoints, attached)
+    }
+
+    /// Only a cluster that is open to the outside has one, and only for the sake of SSH.
+    pub(super) fn exposed_bootstrap<'a>(&self, slots: &'a [Slot]) -> Option<&'a Slot> {
+        let is_of_use = self.config.platform.api_floating_ip.is_some() && !self.config.ssh_keys.is_empty();
+        slots.iter().find(|slot| slot.is_bootstrap() && is_of_use)
+    }
+
+    pub(super) fn add_bootstrap_address(&mut self, graph: &mut Graph, slots: &[Slot], routed: &[Done]) {
+        let Some(slot) = self.exposed_bootstrap(slots) else { return };
+        let address = self.add_address(graph, BOOTSTRAP, Wanted::Auto);
+        let port = graph.add("bootstrap port", self.ports[&slot.name].clone(), |_, port| async { Ok(port.id) });
+        self.add_attachment(graph, BOOTSTRAP, &address, (port, None), routed);
     }
 
     fn add_address(&mut self, graph: &mut Graph, role: &'static str, wanted: Wanted) -> Output<FloatingIp> {
@@ -108,8 +121,9 @@ impl Assets {
                     json!({"port_id": port, "fixed_ip_address": vip}),
                 );
                 let name = if address.id.is_empty() { format!("for {role}") } else { address_of(&address) };
-                let change =
-                    Change::new(Action::Update, "floating IP", name).because(format!("attached to the {role} VIP"));
+                let target = if role == BOOTSTRAP { "machine" } else { "VIP" };
+                let change = Change::new(Action::Update, "floating IP", name)
+                    .because(format!("attached to the {role} {target}"));
                 step.perform(change, attach).await.map(drop)
             });
         attached.done()

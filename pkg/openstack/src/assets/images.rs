@@ -21,6 +21,8 @@ use crate::scope::{Scope, listing, watch};
 use crate::write;
 
 const KEYS: &str = "keys";
+/// What `openshift-install` calls the key object, which there holds `bootstrap.ign`.
+const IGNITION: &str = "ignition";
 /// The property that says what an image was made from.
 const SOURCE: &str = "keelstack_source";
 /// Stands for a token in a plan, and is longer than Keystone's, for the measure of the user data.
@@ -83,7 +85,8 @@ impl Assets {
     }
 
     pub(super) fn add_keys(&mut self, graph: &mut Graph, bundle: Output<Vec<u8>>) -> Output<KeySource> {
-        let (scope, name) = (Arc::clone(&self.scope), self.scope.owner.name(KEYS));
+        let kind = if self.config.distribution == config::Distribution::OpenShift { IGNITION } else { KEYS };
+        let (scope, name) = (Arc::clone(&self.scope), self.scope.owner.name(kind));
         let existing = self.claim_images(&name);
         let object = graph.add(format!("key object {name}"), (bundle, self.after), |step, (bundle, ())| async move {
             let sha256 = hex::encode(Sha256::digest(&bundle));
@@ -172,7 +175,7 @@ async fn fill(step: &Step, scope: &Scope, id: &str, content: &Content) -> anyhow
 }
 
 pub async fn remove_key_object(scope: &Scope) -> anyhow::Result<()> {
-    let (images, name) = (scope.list_images().await?, scope.owner.name(KEYS));
-    let objects = images.iter().filter(|image| image.name == name);
+    let (images, names) = (scope.list_images().await?, [KEYS, IGNITION].map(|kind| scope.owner.name(kind)));
+    let objects = images.iter().filter(|image| names.contains(&image.name));
     try_join_all(objects.map(|image| write::delete::<Image>(&scope.cloud, &image.id))).await.map(drop)
 }

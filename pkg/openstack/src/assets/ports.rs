@@ -136,7 +136,8 @@ impl Assets {
             };
             let port = self.add_port(graph, &slot.name, parents, wanted);
             interfaces.insert(slot.name.clone(), self.add_node_interface(graph, slot, &port, ground));
-            let ready = if self.config.platform.trunk_support { self.add_trunk(graph, slot, port) } else { port };
+            let is_trunked = self.config.platform.trunk_support && !slot.is_bootstrap();
+            let ready = if is_trunked { self.add_trunk(graph, slot, port) } else { port };
             self.ports.insert(slot.name.clone(), ready);
         }
         interfaces

@@ -18,6 +18,7 @@ pub struct Groups {
     pub master: Output<SecurityGroup>,
     pub worker: Output<SecurityGroup>,
     masters_serve_ingress: bool,
+    exposes_bootstrap: bool,
 }
 
 impl Groups {
@@ -36,14 +37,16 @@ impl Assets {
         });
         // Masters that began without workers keep the ingress VIP when workers come.
         let is_for_ingress = |rule: &SecurityGroupRule| self.scope.owner.made(rule) && rule.port_range_min == Some(443);
-        let masters_serve_ingress = slots.iter().all(Slot::is_master)
+        let masters_serve_ingress = Slot::masters_serve_ingress(&self.config, slots)
             || old_master.is_some_and(|group| group.security_group_rules.iter().any(is_for_ingress));
-        Groups { master, worker, masters_serve_ingress }
+        Groups { master, worker, masters_serve_ingress, exposes_bootstrap: self.exposed_bootstrap(slots).is_some() }
     }
 
     pub(super) fn add_all_rules(&self, graph: &mut Graph, groups: &Groups, after: Done) -> Vec<Done> {
-        let master_targets =
-            [Target::Master].into_iter().chain(groups.masters_serve_ingress.then_some(Target::Ingress));
+        let master_targets = [Target::Master]
+            .into_iter()
+            .chain(groups.masters_serve_ingress.then_some(Target::Ingress))
+            .chain(groups.exposes_bootstrap.then_some(Target::Bootstrap));
         vec![
             self.add_rules(graph, "master", master_targets.collect(), groups, after),
             self.add_rules(graph, "worker", vec![Target::Worker, Target::Ingress], groups, after),

@@ -42,6 +42,10 @@ impl Assets {
             }
             None => self.add_kept(graph, existing.expect("only a server that exists is kept")),
         };
+        // It comes first and is in no group, so it waits for no master and none for it.
+        if slot.is_bootstrap() {
+            return;
+        }
         // Nova's scheduler sees a group's member on its host only once that is ACTIVE.
         let is_awaited = match slot.pool.server_group_policy {
             ServerGroupPolicy::AntiAffinity => true,
@@ -87,8 +91,8 @@ impl Assets {
         turn: Vec<Done>,
     ) -> Output<Option<String>> {
         let ports = [vec![self.ports[&slot.name].clone()], self.add_extra_ports(graph, slot)].concat();
-        let (volume, group) =
-            (self.add_root_volume(graph, slot, replaced), self.server_groups[&slot.pool.name].clone());
+        let volume = self.add_root_volume(graph, slot, replaced);
+        let group = (!slot.is_bootstrap()).then(|| self.server_groups[&slot.pool.name].clone());
         let (scope, flavor) = (Arc::clone(&self.scope), self.facts.flavors.get(&slot.pool.name).cloned());
         let (name, mut fields) = (slot.name.clone(), identity(&scope, slot));
         let parents = (user_data, ports, self.image(graph), volume, group, (replaced, turn));
@@ -98,7 +102,9 @@ impl Assets {
             fields["flavorRef"] = flavor.id.as_str().into();
             fields["networks"] = ports.iter().map(|port| json!({"port": port.id})).collect();
             fields["user_data"] = BASE64_STANDARD.encode(user_data).into();
-            fields["os:scheduler_hints"] = json!({"group": group});
+            if let Some(group) = group {
+                fields["os:scheduler_hints"] = json!({"group": group});
+            }
             match volume {
                 None => fields["imageRef"] = image.into(),
                 Some(id) => {
@@ -155,10 +161,11 @@ impl Assets {
 }
 
 fn identity(scope: &Scope, slot: &Slot) -> Value {
+    let role = if slot.is_bootstrap() { slot.name.clone() } else { scope.owner.name(&slot.pool.name) };
     let mut fields = json!({
         "name": slot.name,
         "tags": [scope.owner.tag],
-        "metadata": {owner::KEY: scope.owner.id, "Name": scope.owner.name(&slot.pool.name)},
+        "metadata": {owner::KEY: scope.owner.id, "Name": role},
         "config_drive": true,
     });
     if let Some(zone) = slot.pool.placement(slot.index).zone {

@@ -1,7 +1,7 @@
 //! What launching a server takes: a flavor, an image, zones and volumes.
 
 use futures::try_join;
-use keelstack_config::{self as config, InstallConfig, Pool, RootVolume};
+use keelstack_config::{self as config, Distribution, InstallConfig, Pool, RootVolume};
 use openstack_client::{Cloud, Error, Flavor, Image, Service, VolumeType};
 
 use super::{Facts, Findings, PLATFORM, if_needed, one_of, pick};
@@ -9,6 +9,11 @@ use super::{Facts, Findings, PLATFORM, if_needed, one_of, pick};
 /// What kubeadm's own preflight demands of a master.
 const MASTER_VCPUS: u32 = 2;
 const MASTER_MIB: u64 = 1700;
+/// What `openshift-install` demands: vCPUs and MiB of a master and of a worker, and GiB of disk.
+const OPENSHIFT_MASTER: (u32, u64) = (4, 16384);
+const OPENSHIFT_WORKER: (u32, u64) = (2, 8192);
+const OPENSHIFT_DISK: u64 = 25;
+const OPENSHIFT_ADVISED_DISK: u64 = 100;
 
 pub struct Answers {
     flavors: Vec<Flavor>,
@@ -45,7 +50,11 @@ impl Answers {
             let path = |field: &str| format!("{}.{PLATFORM}.{field}", pool.path);
             if let Some(flavor) = findings.check(path("type"), pick("flavor", &self.flavors, &pool.flavor)) {
                 let is_master = std::ptr::eq(pool, &raw const config.control_plane);
-                findings.check(path("type"), suffices(flavor, pool, is_master, facts.image.as_ref()));
+                let is_openshift = config.distribution == Distribution::OpenShift;
+                findings.check(path("type"), suffices(flavor, pool, is_master && !is_openshift, facts.image.as_ref()));
+                if is_openshift {
+                    judge_for_openshift(flavor, pool, is_master, findings);
+                }
                 facts.flavors.insert(pool.name.clone(), flavor.clone());
             }
             for zone in &pool.zones {
@@ -93,13 +102,38 @@ fn disk_needed(image: &Image) -> u64 {
     image.min_disk.max(bytes.div_ceil(1 << 30))
 }
 
-fn suffices(flavor: &Flavor, pool: &Pool, is_master: bool, image: Option<&Image>) -> Result<(), String> {
+/// The sizes of such a flavor are only labels.
+fn is_bare_metal(flavor: &Flavor) -> bool {
+    flavor.extra_specs.get("baremetal").is_some_and(|value| value.eq_ignore_ascii_case("true"))
+}
+
+fn judge_for_openshift(flavor: &Flavor, pool: &Pool, is_master: bool, findings: &mut Findings) {
+    if is_bare_metal(flavor) {
+        return;
+    }
+    let (Flavor { name, vcpus, ram, .. }, path) = (flavor, |field| format!("{}.{PLATFORM}.{field}", pool.path));
+    let (role, (least_vcpus, least_ram)) =
+        if is_master { ("master", OPENSHIFT_MASTER) } else { ("worker", OPENSHIFT_WORKER) };
+    if *vcpus < least_vcpus || *ram < least_ram {
+        let needs = format!("OpenShift needs {least_vcpus} and {least_ram} on a {role}");
+        findings.error(path("type"), format!("flavor '{name}' has {vcpus} vCPU and {ram} MiB, and {needs}"));
+    }
+    let (field, disk) =
+        pool.root_volume.as_ref().map_or(("type", flavor.disk), |it| ("rootVolume.size", it.size.into()));
+    if (1..OPENSHIFT_DISK).contains(&disk) {
+        findings.error(path(field), format!("gives a disk of {disk} GiB, and OpenShift needs {OPENSHIFT_DISK}"));
+    } else if (1..OPENSHIFT_ADVISED_DISK).contains(&disk) {
+        findings
+            .warn(path(field), format!("gives a disk of {disk} GiB, and OpenShift advises {OPENSHIFT_ADVISED_DISK}"));
+    }
+}
+
+fn suffices(flavor: &Flavor, pool: &Pool, runs_kubeadm_init: bool, image: Option<&Image>) -> Result<(), String> {
     let Flavor { name, vcpus, ram, disk, .. } = flavor;
-    // The sizes of a bare-metal flavor are only labels.
-    if flavor.extra_specs.get("baremetal").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
+    if is_bare_metal(flavor) {
         return Ok(());
     }
-    if is_master && (*vcpus < MASTER_VCPUS || *ram < MASTER_MIB) {
+    if runs_kubeadm_init && (*vcpus < MASTER_VCPUS || *ram < MASTER_MIB) {
         return Err(format!(
             "flavor '{name}' has {vcpus} vCPU and {ram} MiB, and kubeadm needs {MASTER_VCPUS} and {MASTER_MIB} on a master"
         ));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{anyhow, bail};
 use keelstack_asset::{Change, Done, Graph, Step};
-use keelstack_cluster::MachineState;
+use keelstack_cluster::{BOOTSTRAP, MachineState};
 use openstack_client::{Error, LoadBalancer, Resource, Server, Volume};
 
 use super::{Teardown, add_blocked, deletion, label};
@@ -25,8 +25,8 @@ enum Next {
 impl Teardown<'_> {
     pub(super) fn add_servers(&mut self, graph: &mut Graph, drained: &BTreeMap<String, Done>) {
         for server in &self.doomed.servers {
-            let change =
-                deletion::<Server>(&server.name).destructive(self.is_pruning() && server.launched_at.is_some());
+            let holds_data = server.launched_at.is_some() && server.name != self.scope.owner.name(BOOTSTRAP);
+            let change = deletion::<Server>(&server.name).destructive(self.is_pruning() && holds_data);
             let parents = self.after.into_iter().chain(drained.get(&server.name).copied()).collect();
             self.gone.insert(server.id.clone(), add_server(graph, self.scope, server.clone(), change, parents));
         }

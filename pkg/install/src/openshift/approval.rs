@@ -1,0 +1,156 @@
+//! Approving the kubelets' certificates, for the servers that we made and for nobody else.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use keelstack_asset::{Action, Change, Step};
+use keelstack_cluster::{Api, Machine, MachineState, Platform};
+use keelstack_config::InfraId;
+use keelstack_node::openshift::NodeRequest;
+use serde_json::{Value, json};
+
+use super::conditions::{each, older_than, text};
+
+const REQUESTS: [&str; 4] = ["apis", "certificates.k8s.io", "v1", "certificatesigningrequests"];
+const CLIENT_SIGNER: &str = "kubernetes.io/kube-apiserver-client-kubelet";
+const SERVING_SIGNER: &str = "kubernetes.io/kubelet-serving";
+/// The account whose token the machine config server gives to every new node.
+const BOOTSTRAPPER: &str = "system:serviceaccount:openshift-machine-config-operator:node-bootstrapper";
+/// The cluster's own approvers get this long before a request is worth a warning.
+const GRACE: Duration = Duration::from_secs(10);
+const SERVERS_STAY_FRESH: Duration = Duration::from_secs(10);
+/// A kubelet asks within seconds of joining. With no request by this age, the cluster has cleared it away.
+const SETTLED_NODE: jiff::SignedDuration = jiff::SignedDuration::from_mins(10);
+/// A kubelet can ask a little before it has joined.
+const HEAD_START: jiff::SignedDuration = jiff::SignedDuration::from_mins(1);
+
+pub(super) struct Approver {
+    api: Api,
+    platform: Arc<dyn Platform>,
+    infra_id: InfraId,
+    names: Vec<String>,
+    servers: Option<(Instant, Vec<Machine>)>,
+    /// What was left pending in the last round, by the request's name.
+    refused: BTreeMap<String, Refusal>,
+}
+
+struct Refusal {
+    since: Instant,
+    words: String,
+    reported: bool,
+}
+
+impl Approver {
+    pub fn new(api: &Api, platform: &Arc<dyn Platform>, infra_id: InfraId, names: Vec<String>) -> Self {
+        let (api, platform) = (api.clone(), Arc::clone(platform));
+        Self { api, platform, infra_id, names, servers: None, refused: BTreeMap::new() }
+    }
+
+    /// Approves what is due. Gives the nodes that still lack a certificate.
+    pub async fn round(&mut self, step: &Step) -> anyhow::Result<Vec<String>> {
+        let requests = self.api.get(&REQUESTS, &[]).await?;
+        // Read second, so that a node which joined before its name was asked for again is seen.
+        let nodes = self.api.get(&["api", "v1", "nodes"], &[]).await?;
+        let node = |name: &str| each(&nodes["items"]).find(|node| node["metadata"]["name"] == name);
+        let (decided, pending): (Vec<_>, Vec<_>) =
+            each(&requests["items"]).partition(|it| each(&it["status"]["conditions"]).next().is_some());
+        self.refused.retain(|name, _| pending.iter().any(|request| request["metadata"]["name"] == **name));
+        for request in pending {
+            let name = text(&request["metadata"]["name"]);
+            match judge(&request["spec"], self.servers().await?, |name| node(name).is_some()) {
+                Ok(what) => {
+                    self.refused.remove(name);
+                    self.approve(request).await?;
+                    step.record(Change::new(Action::Update, "certificate request", name).because(what));
+                }
+                Err(cause) => {
+                    let words = format!("{name} of {} is left pending: {cause}", text(&request["spec"]["username"]));
+                    let new = Refusal { since: Instant::now(), words: String::new(), reported: false };
+                    self.refused.entry(name.to_owned()).or_insert(new).words = words;
+                }
+            }
+        }
+        self.report(GRACE);
+        let now = jiff::Timestamp::now();
+        let is_certified = |name: &str| {
+            node(name).is_some_and(|node| {
+                older_than(&node["metadata"]["creationTimestamp"], SETTLED_NODE, now)
+                    || decided.iter().any(|request| serves(request, node))
+            })
+        };
+        Ok(self.names.iter().filter(|name| !is_certified(name)).cloned().collect())
+    }
+
+    /// Warns, once each, of the requests that have been left for this long.
+    pub fn report(&mut self, age: Duration) {
+        for refusal in self.refused.values_mut().filter(|it| !it.reported && it.since.elapsed() >= age) {
+            tracing::warn!("certificate request {}", refusal.words);
+            refusal.reported = true;
+        }
+    }
+
+    async fn servers(&mut self) -> anyhow::Result<&[Machine]> {
+        if self.servers.as_ref().is_none_or(|(listed, _)| listed.elapsed() > SERVERS_STAY_FRESH) {
+            let mut servers = self.platform.machines(&self.infra_id).await?;
+            servers.retain(|server| server.state == MachineState::Running && self.names.contains(&server.name));
+            self.servers = Some((Instant::now(), servers));
+        }
+        Ok(self.servers.as_ref().map_or(&[], |(_, servers)| servers))
+    }
+
+    async fn approve(&self, request: &Value) -> anyhow::Result<()> {
+        let message = "its name, requester and addresses are those of a server that keelstack made";
+        // The version ties the approval to what was judged: a name can be deleted and used again.
+        let approval = json!({
+            "metadata": {"resourceVersion": request["metadata"]["resourceVersion"]},
+            "status": {"conditions": [{"type": "Approved", "status": "True", "reason": "Keelstack", "message": message}]},
+        });
+        let path = [&REQUESTS[..], &[text(&request["metadata"]["name"]), "approval"]].concat();
+        Ok(self.api.merge(&path, &approval).await.map(drop)?)
+    }
+}
+
+/// Whether this is an approved serving request of the node, and not of an earlier one with its name.
+fn serves(request: &Value, node: &Value) -> bool {
+    let (spec, asked, node) = (&request["spec"], &request["metadata"]["creationTimestamp"], &node["metadata"]);
+    spec["signerName"] == SERVING_SIGNER
+        && text(&spec["username"]).strip_prefix("system:node:") == node["name"].as_str()
+        && text(&node["creationTimestamp"]).parse().is_ok_and(|joined| !older_than(asked, HEAD_START, joined))
+        && each(&request["status"]["conditions"]).any(|it| it["type"] == "Approved")
+}
+
+/// What is approved, or why it is not.
+fn judge(spec: &Value, servers: &[Machine], has_joined: impl Fn(&str) -> bool) -> Result<String, String> {
+    let require = |holds: bool, cause: String| if holds { Ok(()) } else { Err(cause) };
+    let (kind, usage) = match text(&spec["signerName"]) {
+        CLIENT_SIGNER => ("client", "client auth"),
+        SERVING_SIGNER => ("serving", "server auth"),
+        other => return Err(format!("it is for the signer {other}, and so not a kubelet's")),
+    };
+    let NodeRequest { node, names, addresses } =
+        NodeRequest::parse(&BASE64_STANDARD.decode(text(&spec["request"])).unwrap_or_default())?;
+    let server = servers.iter().find(|server| server.name == node);
+    let server = server.ok_or_else(|| format!("{} is no running server that keelstack made", node.escape_debug()))?;
+    let usages: BTreeSet<_> = each(&spec["usages"]).map(text).filter(|it| *it != "key encipherment").collect();
+    require(usages == BTreeSet::from(["digital signature", usage]), "its usages are not a kubelet's".into())?;
+    let names_nothing = names.is_empty() && addresses.is_empty();
+    if kind == "client" {
+        require(spec["username"] == BOOTSTRAPPER, "only the node bootstrapper may ask for a new node".into())?;
+        require(names_nothing, "a client certificate names no hosts".into())?;
+        require(!has_joined(&node), format!("{node} has joined already"))?;
+    } else {
+        let is_itself = spec["username"] == format!("system:node:{node}");
+        require(is_itself && each(&spec["groups"]).any(|it| it == "system:nodes"), format!("only {node} may ask"))?;
+        require(!names_nothing, "it names no host".into())?;
+        for name in names {
+            require(name.eq_ignore_ascii_case(&node), format!("{} is not the name of {node}", name.escape_debug()))?;
+        }
+        for address in addresses {
+            let is_own = server.addresses.contains(&address) || server.floating_addresses.contains(&address);
+            require(is_own, format!("{address} is not an address of {node}"))?;
+        }
+    }
+    Ok(format!("approved the {kind} certificate of {node}"))
+}
