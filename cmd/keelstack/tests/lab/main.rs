@@ -4,6 +4,7 @@ mod boot;
 mod client;
 mod commands;
 mod diagnose;
+mod openshift;
 mod reports;
 mod support;
 mod sweep;
