@@ -37,6 +37,9 @@ pub(crate) struct State {
     /// OpenShift's bootstrap machine has run, so masters may have their config from it.
     #[serde(default)]
     pub had_bootstrap: bool,
+    /// Nothing is left of it, so no wait need search the cloud again.
+    #[serde(default)]
+    pub bootstrap_removed: bool,
     /// The URL of OpenShift's console.
     pub console: Option<String>,
 }
@@ -71,6 +74,7 @@ impl State {
             applied_manifests: None,
             api_address: None,
             had_bootstrap: false,
+            bootstrap_removed: false,
             console: None,
         };
         Versioned::new(directory, FILE, FORMAT, state)

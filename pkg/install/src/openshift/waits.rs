@@ -90,7 +90,11 @@ impl Waits {
         };
         let mut changes = walk(self.hand_over(bootstrap), Class::Bootstrap).await?;
         if goal == Goal::Install {
-            changes.extend(remove_bootstrap_machine(&self.workspace.infra_id(), self.platform.as_ref(), run).await?);
+            let (state, infra_id) = (&self.workspace.state, self.workspace.infra_id());
+            if !state.read(|state| state.bootstrap_removed) {
+                changes.extend(remove_bootstrap_machine(&infra_id, self.platform.as_ref(), run).await?);
+                state.update(|state| state.bootstrap_removed = true)?;
+            }
             changes.extend(walk(self.install(run.deadline()), Class::Install).await?);
         }
         Ok(changes)

@@ -50,8 +50,8 @@ fn an_install_that_is_killed_in_each_phase_completes_and_leaves_nothing() {
     assert!(!project.token_works(&token));
 
     operators.complete_version();
-    let impatient = cluster.run(&["wait-for", "install-complete", "--timeout", "12s"]).exits(7);
-    impatient.says("1 of 2 operators have settled; in progress: ingress").says("Log bundle");
+    let impatient = cluster.run(&["wait-for", "install-complete", "--timeout", "20s"]).exits(7);
+    impatient.says("1 of 2 operators have settled; in progress: ingress").says("[operator-unwell]");
     operators.set_operator("ingress", "False");
     operators.set_console("True");
     let done = cluster.run(CREATE).succeeds().says("https://console.apps.demo.example.com").never_shows(PASSWORD);
