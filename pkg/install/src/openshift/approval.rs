@@ -20,7 +20,7 @@ const SERVING_SIGNER: &str = "kubernetes.io/kubelet-serving";
 const BOOTSTRAPPER: &str = "system:serviceaccount:openshift-machine-config-operator:node-bootstrapper";
 /// The cluster's own approvers get this long before a request is worth a warning.
 const GRACE: Duration = Duration::from_secs(10);
-const SERVERS_STAY_FRESH: Duration = Duration::from_secs(10);
+const LISTING_INTERVAL: Duration = Duration::from_secs(5);
 /// A kubelet asks within seconds of joining. With no request by this age, the cluster has cleared it away.
 const SETTLED_NODE: jiff::SignedDuration = jiff::SignedDuration::from_mins(10);
 /// A kubelet can ask a little before it has joined.
@@ -31,7 +31,9 @@ pub(super) struct Approver {
     platform: Arc<dyn Platform>,
     infra_id: InfraId,
     names: Vec<String>,
-    servers: Option<(Instant, Vec<Machine>)>,
+    /// Those of the names that run, and when they were listed.
+    servers: Vec<Machine>,
+    listed: Instant,
     /// What was left pending in the last round, by the request's name.
     refused: BTreeMap<String, Refusal>,
 }
@@ -43,9 +45,16 @@ struct Refusal {
 }
 
 impl Approver {
-    pub fn new(api: &Api, platform: &Arc<dyn Platform>, infra_id: InfraId, names: Vec<String>) -> Self {
+    pub fn new(
+        api: &Api,
+        platform: &Arc<dyn Platform>,
+        infra_id: InfraId,
+        names: Vec<String>,
+        machines: &[Machine],
+    ) -> Self {
         let (api, platform) = (api.clone(), Arc::clone(platform));
-        Self { api, platform, infra_id, names, servers: None, refused: BTreeMap::new() }
+        let servers = running(machines, &names);
+        Self { api, platform, infra_id, names, servers, listed: Instant::now(), refused: BTreeMap::new() }
     }
 
     /// Approves what is due. Gives the nodes that still lack a certificate.
@@ -91,13 +100,13 @@ impl Approver {
         }
     }
 
+    /// A server keeps its addresses once it runs, so no stranger's request makes us wait for the platform.
     async fn servers(&mut self) -> anyhow::Result<&[Machine]> {
-        if self.servers.as_ref().is_none_or(|(listed, _)| listed.elapsed() > SERVERS_STAY_FRESH) {
-            let mut servers = self.platform.machines(&self.infra_id).await?;
-            servers.retain(|server| server.state == MachineState::Running && self.names.contains(&server.name));
-            self.servers = Some((Instant::now(), servers));
+        if self.servers.len() < self.names.len() && self.listed.elapsed() > LISTING_INTERVAL {
+            self.servers = running(&self.platform.machines(&self.infra_id).await?, &self.names);
+            self.listed = Instant::now();
         }
-        Ok(self.servers.as_ref().map_or(&[], |(_, servers)| servers))
+        Ok(&self.servers)
     }
 
     async fn approve(&self, request: &Value) -> anyhow::Result<()> {
@@ -110,6 +119,10 @@ impl Approver {
         let path = [&REQUESTS[..], &[text(&request["metadata"]["name"]), "approval"]].concat();
         Ok(self.api.merge(&path, &approval).await.map(drop)?)
     }
+}
+
+fn running(machines: &[Machine], names: &[String]) -> Vec<Machine> {
+    machines.iter().filter(|it| it.state == MachineState::Running && names.contains(&it.name)).cloned().collect()
 }
 
 /// Whether this is an approved serving request of the node, and not of an earlier one with its name.

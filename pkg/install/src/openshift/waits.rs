@@ -58,7 +58,7 @@ pub(crate) async fn wait_for(
     let names = nodes.iter().map(|slot| slot.name.clone()).collect();
     let has_octavia = matches!(workspace.config.platform.load_balancer, LoadBalancer::Octavia { .. });
     let waits = Arc::new(Waits {
-        approver: Mutex::new(Approver::new(&api, platform, infra_id, names)),
+        approver: Mutex::new(Approver::new(&api, platform, infra_id, names, &machines)),
         workspace: workspace.clone(),
         platform: Arc::clone(platform),
         api,

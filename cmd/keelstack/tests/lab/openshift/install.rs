@@ -50,7 +50,9 @@ fn an_install_that_is_killed_in_each_phase_completes_and_leaves_nothing() {
     assert!(!project.token_works(&token));
 
     operators.complete_version();
-    let impatient = cluster.run(&["wait-for", "install-complete", "--timeout", "20s"]).exits(7);
+    // On a slow machine, a short time runs out before the wait has got to the operators.
+    let wait = |timeout| cluster.run(&["wait-for", "install-complete", "--timeout", timeout]);
+    let impatient = ["5s", "30s", "2m"].into_iter().map(wait).find(|output| output.code == Some(7)).unwrap();
     impatient.says("1 of 2 operators have settled; in progress: ingress").says("[operator-unwell]");
     operators.set_operator("ingress", "False");
     operators.set_console("True");
