@@ -1,11 +1,11 @@
-//! Removing OpenShift's bootstrap machine, with all that is there for it alone.
+//! OpenShift's bootstrap machine: finding it from outside, and removing it with all that is there for it alone.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use keelstack_asset::Graph;
-use keelstack_cluster::BOOTSTRAP;
-use openstack_client::{FloatingIp, Port, SecurityGroupRule};
+use keelstack_cluster::{BOOTSTRAP, Machine};
+use openstack_client::{Error, FloatingIp, Port, SecurityGroupRule};
 
 use crate::assets::remove_members;
 use crate::inventory::{Inventory, has};
@@ -14,6 +14,17 @@ use crate::teardown::{Teardown, add_deletion};
 
 /// As `data/firewall-openshift.yaml` has it.
 const RULE_PURPOSE: &str = "SSH to the bootstrap machine";
+
+/// Nova can take minutes to learn of a floating IP, and this one is needed most in the first of them.
+pub async fn add_floating_address(scope: &Scope, machines: &mut [Machine]) -> Result<(), Error> {
+    let (name, description) = (scope.owner.name(BOOTSTRAP), scope.owner.description_for(BOOTSTRAP));
+    if let Some(machine) = machines.iter_mut().find(|it| it.name == name && it.floating_addresses.is_empty()) {
+        let listed: Vec<FloatingIp> = scope.cloud.list(&[("description", &description)]).await?;
+        let is_its = |it: &&FloatingIp| it.description == description && it.port_id.is_some() && scope.owner.made(*it);
+        machine.floating_addresses.extend(listed.iter().filter(is_its).filter_map(|it| it.floating_ip_address));
+    }
+    Ok(())
+}
 
 pub fn teardown(scope: &Arc<Scope>, all: &Inventory) -> Graph {
     let (owner, mut graph) = (&scope.owner, Graph::default());

@@ -83,7 +83,10 @@ impl Platform for OpenStack {
     }
 
     async fn machines(&self, infra_id: &InfraId) -> anyhow::Result<Vec<Machine>> {
-        Ok(self.scope(infra_id).list_servers().await?.iter().map(machines::describe).collect())
+        let scope = self.scope(infra_id);
+        let mut machines: Vec<_> = scope.list_servers().await?.iter().map(machines::describe).collect();
+        bootstrap::add_floating_address(&scope, &mut machines).await?;
+        Ok(machines)
     }
 
     async fn console(&self, machine: &Machine) -> anyhow::Result<String> {
