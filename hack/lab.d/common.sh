@@ -5,6 +5,7 @@ LAB_D=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
 STATE=$(readlink -m "${LAB_STATE:-/var/tmp/oslab}")
 ROOT=$STATE/rootfs # OpenStack's root file system
 IMAGE=$STATE/image # all that nodes boot, pull and download
+VIRT=$STATE/virt   # libvirt, QEMU and their state
 RUN=/srv/lab       # the state of a running cloud, as seen from inside ROOT
 
 MGMT=198.51.100 # management network and VXLAN underlay (TEST-NET-2)
@@ -12,6 +13,7 @@ EXT=203.0.113   # Neutron's external network (TEST-NET-3)
 API=$MGMT.1
 REGISTRY_PORT=5001
 MIRROR_PORT=8000
+LIBVIRT_URI="qemu+unix:///system?socket=$VIRT/live/run/libvirt-sock"
 PW=lab-password # of every account; nothing outside the lab can connect
 
 # The directories that make up the root of each bootable image, topmost first.

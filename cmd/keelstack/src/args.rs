@@ -155,17 +155,32 @@ pub enum Create {
         "keelstack create cluster --dir demo",
         "keelstack create cluster --dir demo --dry-run"
     ))]
-    Cluster(CreateCluster),
+    Cluster {
+        #[command(flatten)]
+        options: Converge,
+        /// Return once the servers run; running again without it finishes the job
+        #[arg(long)]
+        no_wait: bool,
+    },
+    /// Make only the plain hosts of the config, and print their addresses
+    ///
+    /// Succeeds once the machines run, which is before they have booted. It is safe to run again. `destroy cluster`
+    /// removes them.
+    #[command(after_help = examples!("keelstack create hosts --dir demo", "keelstack create hosts --dry-run"))]
+    Hosts(Converge),
+    /// Make only the Magnum cluster templates of the config, and print their IDs
+    ///
+    /// A template that differs from the config is replaced. The old one is kept for as long as a cluster uses it.
+    /// `destroy cluster` removes them.
+    #[command(after_help = examples!("keelstack create cluster-templates --dir demo"))]
+    ClusterTemplates(Converge),
 }
 
 #[derive(clap::Args)]
-pub struct CreateCluster {
+pub struct Converge {
     /// Print what would change, and change nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// Return once the servers run; running again without it finishes the job
-    #[arg(long)]
-    pub no_wait: bool,
     /// Delete or replace servers without asking
     #[arg(long, short)]
     pub yes: bool,

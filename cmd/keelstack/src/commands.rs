@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use clap::CommandFactory;
 use keelstack_asset::{Action, Change, Directory, Lock};
 use keelstack_config::{InfraId, UserDataFormat};
-use keelstack_install::{Class, Error, Goal, Stage, Target, Workspace, read_config};
+use keelstack_install::{Class, Error, Goal, Part, Stage, Target, Workspace, read_config};
 
 use crate::args::{Args, Command, Create, Destroy, Format, Gather, List, VERSION, WaitFor};
 use crate::interrupt::interruptible;
@@ -32,7 +32,13 @@ pub async fn run(command: Command, directory: &Directory) -> Result<(), Error> {
         Command::Create(Create::CloudInit) => {
             files::create(directory, Stage::RoleConfigs(UserDataFormat::CloudInit)).await
         }
-        Command::Create(Create::Cluster(options)) => create::cluster(directory, &options).await,
+        Command::Create(Create::Cluster { options, no_wait }) => {
+            create::converge(directory, Part::Everything, &options, !no_wait).await
+        }
+        Command::Create(Create::Hosts(options)) => create::converge(directory, Part::Hosts, &options, false).await,
+        Command::Create(Create::ClusterTemplates(options)) => {
+            create::converge(directory, Part::Templates, &options, false).await
+        }
         Command::Validate { offline } => interruptible(files::validate(directory, offline)).await,
         Command::WaitFor(WaitFor::BootstrapComplete(patience)) => {
             create::wait(directory, Goal::Bootstrap, patience).await

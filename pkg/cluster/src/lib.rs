@@ -3,6 +3,7 @@
 mod api;
 mod apply;
 mod drain;
+mod extras;
 mod image;
 mod machine;
 mod nodes;
@@ -11,6 +12,7 @@ mod ssh;
 
 pub use api::{Api, ApiError};
 pub use apply::parse_manifests;
+pub use extras::{AttachedVolume, Extras, HostStatus, Made, Order};
 pub use image::{CachedImage, fetch_image};
 pub use machine::{BOOTSTRAP, MACHINE_CONFIG_PORT, Machine, MachineState, Slot};
 pub use nodes::KubeNode;

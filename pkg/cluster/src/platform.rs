@@ -11,7 +11,7 @@ use keelstack_node::{CloudAccess, KeySource};
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
-use crate::{Machine, Slot};
+use crate::{Extras, HostStatus, Machine, Order, Slot};
 
 /// Where the credentials in use lead.
 #[derive(Clone, Debug)]
@@ -96,6 +96,14 @@ pub trait Platform: Send + Sync {
         unused: bool,
     ) -> anyhow::Result<Box<dyn Site>>;
 
+    /// The same for hosts and templates.
+    async fn inspect_extras(
+        &self,
+        config: &Arc<InstallConfig>,
+        infra_id: &InfraId,
+        order: &Order,
+    ) -> anyhow::Result<Vec<Box<dyn Extras>>>;
+
     /// Everything that belongs to a cluster, whoever installed it. Needs no config.
     async fn discover(&self, infra_id: &InfraId) -> anyhow::Result<Box<dyn Holdings>>;
 
@@ -169,6 +177,9 @@ pub trait Builder: Send {
 /// What a cluster holds on a platform.
 pub trait Holdings: Send + Sync {
     fn machines(&self) -> Vec<Machine>;
+
+    /// Those of the machines that are plain hosts.
+    fn hosts(&self) -> Vec<HostStatus>;
 
     /// All but users' data.
     fn infrastructure(&self) -> Vec<Item>;

@@ -13,11 +13,9 @@ use crate::yaml::Node;
 const REFUSED: &[(&str, &str)] = &[
     ("arbiter", "arbiter nodes are not supported; use 1 or 3 masters"),
     ("bootstrapInPlace", "is for installing from an ISO, not on OpenStack; remove it"),
-    ("hosts", "plain hosts are not supported yet"),
     ("machines", "is the layout from before OpenShift 4.1; move its pools to controlPlane and compute"),
     ("networking.clusterNetworkMTU", "cannot be set on OpenStack; the MTU comes from the network"),
     ("platform.libvirt", "libvirt is not supported yet; only platform.openstack is"),
-    ("platform.openstack.clusterTemplates", "Magnum cluster templates are not supported yet"),
 ];
 
 const MAX_ENTRIES: usize = 1000;
@@ -38,12 +36,18 @@ fn value(node: &Node, field: Field, path: &str, report: &mut Report) -> Option<V
         (Node::List(items), _) if items.len() > MAX_ENTRIES => {
             Err(format!("has more than the limit of {MAX_ENTRIES} entries"))
         }
+        (Node::Map(entries), Kind::Named(_)) if entries.len() > MAX_ENTRIES => {
+            Err(format!("has more than the limit of {MAX_ENTRIES} entries"))
+        }
+        (Node::Map(entries), Kind::Named(item)) => Ok(named(entries, item, path, report)),
         (Node::List(items), Kind::List(item)) => Ok(list(items, item, path, report)),
         (Node::Map(entries), Kind::Section) => Ok(section(entries, field, path, report)),
         (Node::Map(entries), Kind::TextMap) => Ok(text_map(entries, path, report)),
         (Node::Map(_), Kind::AnyMap) => Ok(node.to_json()),
         (_, Kind::List(_)) => Err("must be a list, with '- ' before each entry".into()),
-        (_, Kind::Section | Kind::TextMap | Kind::AnyMap) => Err("must be a mapping of 'key: value' lines".into()),
+        (_, Kind::Section | Kind::Named(_) | Kind::TextMap | Kind::AnyMap) => {
+            Err("must be a mapping of 'key: value' lines".into())
+        }
         (Node::Map(_), Kind::Text) => Err("must be text, not a mapping; put it in single quotes".into()),
         (Node::Map(_), _) => Err("must be a single value, not a mapping".into()),
         (Node::List(_), _) => Err("must be a single value, not a list".into()),
@@ -90,6 +94,14 @@ fn list(items: &[Node], item: Field, path: &str, report: &mut Report) -> Value {
         }
     }
     values.into()
+}
+
+/// A name with nothing after it stands for a section with all its defaults.
+fn named(entries: &[(String, Node)], item: Field, path: &str, report: &mut Report) -> Value {
+    let entry = |(name, node): &(String, Node)| {
+        (name.clone(), value(node, item, &join(path, &excerpt(name)), report).unwrap_or(json!({})))
+    };
+    entries.iter().map(entry).collect()
 }
 
 fn text_map(entries: &[(String, Node)], path: &str, report: &mut Report) -> Value {
@@ -152,8 +164,10 @@ fn unknown_key(key: &str, node: &Node, parent: Field, parent_path: &str, report:
 fn misplaced_hint(key: &str) -> String {
     static PATHS: LazyLock<Vec<String>> =
         LazyLock::new(|| Field::root().descendants("").into_iter().map(|(path, _)| path).collect());
-    let homes: Vec<&str> =
+    let mut homes: Vec<&str> =
         PATHS.iter().map(String::as_str).filter(|path| path.rsplit('.').next() == Some(key)).collect();
+    let least = homes.iter().map(|path| path.split('.').count()).min();
+    homes.retain(|path| Some(path.split('.').count()) == least);
     match homes.len() {
         1..=3 => format!("; did you mean {}?", homes.join(" or ")),
         _ => String::new(),

@@ -1,12 +1,15 @@
 //! The validated config, written as a file again.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use crate::file::SourcePolicy;
 use crate::types::{Image, InstallConfig, Kubernetes, LoadBalancer, OpenStack, Pool, PullSecret, Reference};
 
 /// Mappings of the user's own keys, in which null and empty values mean something.
-const VERBATIM: [&str; 5] = ["labels", "clusterOSImageProperties", "kubeadm", "kubelet", "kubeProxy"];
+const VERBATIM: [&str; 7] =
+    ["labels", "metadata", "variables", "clusterOSImageProperties", "kubeadm", "kubelet", "kubeProxy"];
 
 impl InstallConfig {
     /// The config with every default filled in and every secret redacted. It is a valid `install-config.yaml`.
@@ -43,12 +46,36 @@ impl InstallConfig {
             "pullSecret": self.pull_secret.as_ref().map(PullSecret::redacted),
             "sshKey": self.ssh_keys.join("\n"),
         });
+        self.add_extras(&mut file);
         drop_unset(&mut file);
-        if self.compute.is_empty() {
-            // Left out, it would stand for the default pool.
+        // Left out, each of these would mean something else.
+        if self.has_cluster() && self.compute.is_empty() {
             file["compute"] = json!([]);
         }
+        if self.cluster_templates.as_ref().is_some_and(BTreeMap::is_empty) {
+            file["platform"]["openstack"]["clusterTemplates"] = json!({});
+        } else if !self.has_cluster() && self.cluster_templates.is_none() && self.hosts.is_empty() {
+            file["hosts"] = json!([]);
+        }
+        if file["platform"].is_null() {
+            file["platform"] = json!({ "openstack": {} });
+        }
         serde_yaml::to_string(&file).expect("JSON values always serialize")
+    }
+
+    fn add_extras(&self, file: &mut Value) {
+        if !self.has_cluster() {
+            for key in ["distribution", "controlPlane", "networking"] {
+                file[key].take();
+            }
+            let OpenStack { cloud, external_network, .. } = &self.platform;
+            file["platform"] = json!({ "openstack": { "cloud": cloud, "externalNetwork": external_network } });
+        }
+        file["hosts"] = json!(self.hosts);
+        let openstack = &mut file["platform"]["openstack"];
+        openstack["networks"] = json!(self.host_resources.networks);
+        openstack["securityGroups"] = json!(self.host_resources.security_groups);
+        openstack["clusterTemplates"] = json!({ "templates": self.cluster_templates });
     }
 }
 

@@ -23,6 +23,9 @@ macro_rules! sections {
     };
 }
 
+pub mod hosts;
+pub mod magnum;
+
 sections! {
     /// A cluster, in the format of openshift-install's install-config.yaml.
     pub struct File {
@@ -48,6 +51,9 @@ sections! {
         pub compute: Option<Vec<Pool>>,
         /// Address ranges and the pod network. For dual stack, give a range of each family.
         pub networking: Networking,
+        /// Plain machines, beside a cluster or without one. A file with only hosts or cluster templates needs none of
+        /// the cluster's fields.
+        pub hosts: Option<Vec<hosts::Host>>,
         /// Where the cluster runs.
         pub platform: Platform,
         /// The proxy through which nodes reach the internet.
@@ -261,6 +267,12 @@ sections! {
         pub trunk_support: bool,
         /// Install the OpenStack cloud controller and Cinder CSI. Default: false.
         pub cloud_provider: bool,
+        /// New networks for hosts. Each is made in the regions in which a host names it.
+        pub networks: Vec<hosts::Network>,
+        /// New security groups for hosts. Each is made in the regions in which a host names it.
+        pub security_groups: Vec<hosts::SecurityGroup>,
+        /// Magnum's cluster templates.
+        pub cluster_templates: Option<magnum::ClusterTemplates>,
         /// Old spelling of `defaultMachinePlatform.type`.
         pub compute_flavor: Option<String>,
         /// Old spelling of `apiFloatingIP`.

@@ -22,7 +22,7 @@ static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true).with_transform(tidy);
     let mut schema = settings.into_generator().into_root_schema_for::<File>().to_value();
     schema["title"] = json!(FILE_NAME);
-    schema["required"] = json!(["apiVersion", "metadata", "baseDomain", "platform"]);
+    schema["required"] = json!(["apiVersion", "metadata", "platform"]);
     schema
 });
 
@@ -38,6 +38,8 @@ pub(crate) struct Field(&'static Value);
 pub(crate) enum Kind {
     Section,
     List(Field),
+    /// Sections under names that the user chooses.
+    Named(Field),
     TextMap,
     /// A mapping that is passed on as it is.
     AnyMap,
@@ -62,6 +64,9 @@ impl Field {
         // An optional field's type is a list that ends in "null".
         match self.0["type"].as_str().or(self.0["type"][0].as_str()) {
             Some("array") => Kind::List(Self(&self.0["items"])),
+            Some("object") if self.0["additionalProperties"]["properties"].is_object() => {
+                Kind::Named(Self(&self.0["additionalProperties"]))
+            }
             Some("object") if self.0["additionalProperties"].is_object() => Kind::TextMap,
             Some("object") => Kind::AnyMap,
             Some("integer") => Kind::Number,
@@ -72,7 +77,8 @@ impl Field {
 
     /// The fields of a section, or of each entry in a list of sections.
     pub fn children(self) -> Vec<(&'static str, Self)> {
-        let fields = self.0.get("items").unwrap_or(self.0)["properties"].as_object();
+        let entry = self.0.get("items").or(self.0.get("additionalProperties").filter(|entry| entry.is_object()));
+        let fields = entry.unwrap_or(self.0)["properties"].as_object();
         fields.into_iter().flatten().map(|(name, field)| (name.as_str(), Self(field))).collect()
     }
 
@@ -111,6 +117,7 @@ impl Field {
         match self.kind() {
             Kind::Section | Kind::AnyMap => "mapping".into(),
             Kind::List(item) => format!("list of {}s", item.type_name()),
+            Kind::Named(_) => "mapping of mappings".into(),
             Kind::TextMap => "mapping of strings".into(),
             Kind::Keyword(words) => format!("one of {}", words.join(", ")),
             Kind::Text => "string".into(),
@@ -148,7 +155,13 @@ pub fn explain(field_path: &str) -> Result<String, Problem> {
 }
 
 fn wrap(text: &str, indent: &str) -> String {
-    textwrap::fill(text, textwrap::Options::new(80).initial_indent(indent).subsequent_indent(indent)) + "\n"
+    textwrap::fill(
+        text,
+        textwrap::Options::new(80)
+            .word_splitter(textwrap::WordSplitter::NoHyphenation)
+            .initial_indent(indent)
+            .subsequent_indent(indent),
+    ) + "\n"
 }
 
 /// The manual's page of all fields: one table for each mapping of the file.

@@ -76,6 +76,12 @@ pub(crate) fn dns_label(text: &str, max_length: usize) -> Result<String, String>
     accept(text, is_word(text, "-") && is_lower_case(text), complaint)
 }
 
+/// A name or a description on one line.
+pub(crate) fn plain_text(text: &str, max_length: usize) -> Result<String, String> {
+    accept(text, text.chars().count() <= max_length, &format!("is longer than {max_length} characters"))?;
+    accept(text, !text.is_empty() && !text.contains(char::is_control), "must be one line of text")
+}
+
 pub(crate) fn domain(text: &str) -> Result<String, String> {
     let name = text.strip_suffix('.').unwrap_or(text);
     accept(name, is_domain(name), "is not a DNS name such as example.com").map(|name| name.to_lowercase())

@@ -1,6 +1,8 @@
 //! The validated config: every default is filled in and every rule holds.
 
+pub mod host;
 mod kubernetes;
+mod magnum;
 mod networking;
 mod openstack;
 mod pool;
@@ -8,12 +10,15 @@ mod secret;
 
 use std::collections::{BTreeMap, HashSet};
 
+pub(crate) use host::*;
+pub use host::{Host, HostResources, User, UserData};
 pub use kubernetes::{Images, Ingress, Kubernetes, Patches, Version};
+pub use magnum::ClusterTemplate;
 pub use networking::{ClusterNetwork, NetworkType, Networking, allocation_pools};
 pub(crate) use networking::{host, offset};
 pub use openstack::{ControlPlanePort, FloatingIp, Image, LoadBalancer, OpenStack, Reference};
 pub use pool::{Architecture, Placement, Pool, RootVolume, ServerGroupPolicy, Taint, TaintEffect};
-pub use secret::{ProxyUrl, PullSecret};
+pub use secret::{Password, ProxyUrl, PullSecret};
 
 keywords! {
     /// What runs on the nodes.
@@ -47,6 +52,10 @@ pub struct InstallConfig {
     pub additional_trust_bundle: Option<String>,
     pub image_sources: Vec<ImageSource>,
     pub platform: OpenStack,
+    pub hosts: Vec<Host>,
+    pub host_resources: HostResources,
+    /// By name. `None` if the file does not speak of templates.
+    pub cluster_templates: Option<BTreeMap<String, ClusterTemplate>>,
 }
 
 /// The way out to the internet. At least one URL is set.
@@ -68,6 +77,11 @@ pub struct ImageSource {
 }
 
 impl InstallConfig {
+    /// False for a file of only hosts or templates, which has no nodes, no ranges and no `kubernetes`.
+    pub fn has_cluster(&self) -> bool {
+        self.control_plane.replicas > 0
+    }
+
     /// `<name>.<baseDomain>`.
     pub fn cluster_domain(&self) -> String {
         format!("{}.{}", self.name, self.base_domain)
@@ -81,7 +95,10 @@ impl InstallConfig {
     /// The credentials in the file, in each form that could turn up in a log.
     pub fn secrets(&self) -> Vec<String> {
         let proxies = self.proxy.iter().flat_map(|proxy| [&proxy.http_proxy, &proxy.https_proxy]).flatten();
-        self.pull_secret.iter().flat_map(PullSecret::secrets).chain(proxies.filter_map(ProxyUrl::secret)).collect()
+        let passwords =
+            self.hosts.iter().filter_map(|host| Some(host.server.as_ref()?.admin_password.as_ref()?.0.clone()));
+        let secrets = self.pull_secret.iter().flat_map(PullSecret::secrets).chain(proxies.filter_map(ProxyUrl::secret));
+        secrets.chain(passwords).collect()
     }
 
     /// What nodes reach without the proxy: the user's entries and the cluster's own names and addresses.

@@ -1,7 +1,10 @@
 //! From the file as it is written to the validated config: defaults, old spellings and rules.
 
 mod access;
+mod clusterless;
 mod distribution;
+mod hosts;
+mod magnum;
 mod networking;
 mod openstack;
 mod pools;
@@ -10,13 +13,29 @@ mod vips;
 use crate::file::File;
 use crate::problem::Report;
 use crate::syntax::{self, MAX_DOMAIN};
-use crate::types::InstallConfig;
+use crate::types::{HostResources, InstallConfig};
 
 /// Runs every check that does not hang on a failed one. The result means something only if `report` has no error.
 pub(crate) fn validate(file: &File, report: &mut Report) -> Option<InstallConfig> {
     if file.api_version.is_none() {
         report.error("apiVersion", "is missing; add 'apiVersion: v1'");
     }
+    let config =
+        if clusterless::applies(file) { Some(clusterless::config(file, report)) } else { cluster(file, report) };
+    let section = file.platform.openstack.as_ref();
+    let host_resources = section.map(|section| hosts::resources(section, report)).unwrap_or_default();
+    let context = hosts::Context {
+        has_cluster: !clusterless::applies(file),
+        pools: config.iter().flat_map(|config| &config.compute).collect(),
+        ssh_keys: config.as_ref().map_or(&[], |config| &config.ssh_keys),
+        resources: &host_resources,
+    };
+    let hosts = hosts::hosts(file, &context, report);
+    let cluster_templates = section.and_then(|section| magnum::templates(section, report));
+    Some(InstallConfig { hosts, host_resources, cluster_templates, ..config? })
+}
+
+fn cluster(file: &File, report: &mut Report) -> Option<InstallConfig> {
     let names = names(file, report);
     let distribution = distribution::choose(file, report);
     let kubernetes = distribution::kubernetes(file, distribution, report);
@@ -50,16 +69,23 @@ pub(crate) fn validate(file: &File, report: &mut Report) -> Option<InstallConfig
         additional_trust_bundle,
         image_sources,
         platform: platform?,
+        hosts: Vec::new(),
+        host_resources: HostResources::default(),
+        cluster_templates: None,
+    })
+}
+
+fn cluster_name(file: &File, report: &mut Report) -> Option<String> {
+    if file.metadata.creation_timestamp.is_some() {
+        report.warn("metadata.creationTimestamp", "is ignored");
+    }
+    report.required("metadata.name", file.metadata.name.as_deref(), "name the cluster", |name: &str| {
+        syntax::check_cluster_name(name).map(|()| name.to_owned())
     })
 }
 
 fn names(file: &File, report: &mut Report) -> Option<(String, String)> {
-    if file.metadata.creation_timestamp.is_some() {
-        report.warn("metadata.creationTimestamp", "is ignored");
-    }
-    let name = report.required("metadata.name", file.metadata.name.as_deref(), "name the cluster", |name: &str| {
-        syntax::check_cluster_name(name).map(|()| name.to_owned())
-    });
+    let name = cluster_name(file, report);
     let hint = "give the DNS domain above the cluster, such as example.com";
     let (name, domain) = name.zip(report.required("baseDomain", file.base_domain.as_deref(), hint, syntax::domain))?;
     if format!("api-int.{name}.{domain}").len() > MAX_DOMAIN {

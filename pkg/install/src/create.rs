@@ -1,21 +1,27 @@
 //! `create cluster`. A first install, a resume, scaling and repair are all this one walk.
 
 mod assets;
+mod extras;
 mod fate;
 mod live;
 mod openshift;
+mod record;
 mod settings;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use keelstack_asset::{Change, Mode, OnFailure, Outline, Walk};
-use keelstack_cluster::{Endpoints, MACHINE_CONFIG_PORT, Machine, Platform, Site, Slot};
+use keelstack_asset::{Change, Graph, Mode, OnFailure, Outline, Output, Walk};
+use keelstack_cluster::{Endpoints, HostStatus, Item, MACHINE_CONFIG_PORT, Machine, Made, Platform, Site, Slot};
 use keelstack_config::{LoadBalancer, Problem, UserDataFormat};
 
+use self::extras::Annex;
+pub use self::extras::{Part, check_user_data};
 use self::fate::Roster;
 use crate::error::some_of;
-use crate::file_assets::unused_role_configs;
+use crate::file_assets::{add_identity, unused_role_configs};
 use crate::finish::{self, Goal};
+use crate::state::Pinned;
 use crate::workspace::METADATA;
 use crate::{Class, Error, Run, Workspace};
 
@@ -23,12 +29,16 @@ const RESUME: &str = "put that right and run the same command again; it goes on 
 
 /// What a run would do, worked out with no write.
 pub struct Plan {
-    blueprint: Blueprint,
+    workspace: Workspace,
+    platform: Arc<dyn Platform>,
+    /// Absent in a run for hosts or templates alone.
+    cluster: Option<Blueprint>,
+    annex: Annex,
     pub changes: Vec<Change>,
     pub warnings: Vec<Problem>,
 }
 
-/// All that the graph is built from. The plan and the real run each build their own.
+/// All that the cluster's graph is built from. The plan and the real run each build their own.
 struct Blueprint {
     workspace: Workspace,
     platform: Arc<dyn Platform>,
@@ -39,15 +49,107 @@ struct Blueprint {
 
 #[derive(Debug)]
 pub struct Outcome {
-    pub endpoints: Endpoints,
+    /// Those of the cluster, if the run was about one.
+    pub endpoints: Option<Endpoints>,
+    pub hosts: Vec<HostStatus>,
+    pub templates: Vec<Item>,
     pub changes: Vec<Change>,
 }
 
 impl Plan {
-    pub async fn new(workspace: &Workspace, platform: &Arc<dyn Platform>) -> Result<Self, Error> {
+    pub async fn new(workspace: &Workspace, platform: &Arc<dyn Platform>, part: Part) -> Result<Self, Error> {
         workspace.check_account(platform.as_ref())?;
+        let cluster = async {
+            if part == Part::Everything && workspace.config.has_cluster() {
+                return Blueprint::new(workspace, platform).await.map(Some);
+            }
+            workspace.check_for_stale_files().map(|()| None)
+        };
+        let (cluster, annex) = tokio::join!(cluster, Annex::inspect(workspace, platform.as_ref(), part));
+        let (cluster, annex) = extras::both(cluster, annex)?;
+        let (cluster, warnings): (_, Option<Vec<_>>) = cluster.unzip();
+        let warnings = warnings.into_iter().flatten().chain(annex.warnings()).collect();
+        let (workspace, platform) = (workspace.clone(), Arc::clone(platform));
+        let mut plan = Self { workspace, platform, cluster, annex, changes: Vec::new(), warnings };
+
+        let report = Walk::quiet(Mode::Plan).run(plan.graph(Duration::ZERO).0).await;
+        if !report.failures.is_empty() {
+            return Err(Error::from_failures(Class::Config, &report.failures));
+        }
+        let at_home = plan.annex.check_quota(&report.changes).await?;
+        if let Some(cluster) = &plan.cluster {
+            cluster.site.check_quota(&at_home).await?;
+        }
+        plan.changes = report.changes;
+        Ok(plan)
+    }
+
+    pub fn outline(&self) -> Vec<Outline> {
+        self.graph(Duration::ZERO).0.outline().to_vec()
+    }
+
+    fn graph(&self, timeout: Duration) -> (Graph, Option<Output<Endpoints>>, Made) {
+        let order = &self.annex.order;
+        let Some(cluster) = &self.cluster else {
+            let mut graph = Graph::default();
+            let identity = add_identity(&mut graph, &self.workspace);
+            let recorded = record::add(&mut graph, identity, &self.workspace, self.platform.account(), order, None);
+            let made = self.annex.add(&mut graph, recorded, &[]);
+            return (graph, None, made);
+        };
+        let (mut graph, recorded, network) = cluster.graph(timeout, order);
+        let made = self.annex.add(&mut graph, recorded, &network.reachable);
+        (graph, Some(network.endpoints), made)
+    }
+
+    /// With `wait`, it succeeds only once every node is Ready and cluster DNS answers.
+    pub async fn apply(self, run: &Run, wait: bool) -> Result<Outcome, Error> {
+        let mut result = self.converge(run, wait).await;
+        let Some(Blueprint { workspace, platform, roster, .. }) = &self.cluster else { return result };
+        // A master from an earlier run may only now have found its token dead. It holds nothing, so start it anew.
+        if result.as_ref().is_err_and(|error| error.class == Class::Bootstrap)
+            && let Ok(again) = Self::new(workspace, platform, Part::Everything).await
+            && again.cluster.as_ref().is_some_and(|cluster| cluster.roster.replaces_a_master_kept_by(roster))
+            && !again.changes.iter().any(|change| change.destructive)
+        {
+            result = again.converge(run, wait).await;
+        }
+        if result.is_err()
+            && let Err(cause) = workspace.withdraw_keys(platform.as_ref()).await
+        {
+            tracing::warn!("the masters' key object or its token may be left, until the next run: {cause:#}");
+        }
+        result
+    }
+
+    async fn converge(&self, run: &Run, wait: bool) -> Result<Outcome, Error> {
+        let (graph, endpoints, made) = self.graph(run.timeout());
+        let report = run.walk(graph, OnFailure::Continue).await;
+        if !report.failures.is_empty() {
+            return Err(Error::from_failures(Class::Infrastructure, &report.failures).hint(RESUME));
+        }
+        let (endpoints, mut changes) = (endpoints.and_then(|output| output.get().cloned()), report.changes);
+        if let Some((cluster, endpoints)) = self.cluster.as_ref().zip(endpoints.as_ref()) {
+            cluster.note_bootstrap(endpoints)?;
+            if self.workspace.config.platform.load_balancer == LoadBalancer::UserManaged {
+                cluster.announce_back_ends().await?;
+            }
+            if wait {
+                changes.extend(finish::wait_for(&self.workspace, &self.platform, run, Goal::Install).await?);
+            }
+        }
+        let mut hosts: Vec<_> = made.hosts.iter().filter_map(Output::get).cloned().collect();
+        hosts.sort_by_key(|host| self.workspace.config.hosts.iter().position(|it| it.name == host.name));
+        let templates = made.templates.iter().filter_map(Output::get).cloned().collect();
+        Ok(Outcome { endpoints, hosts, templates, changes })
+    }
+}
+
+impl Blueprint {
+    async fn new(workspace: &Workspace, platform: &Arc<dyn Platform>) -> Result<(Self, Vec<Problem>), Error> {
         let pinned = workspace.state.read(|state| state.pinned.clone());
         let unused = pinned.is_none() && workspace.metadata.is_none();
+        let pinned = pinned.filter(Pinned::has_cluster);
         let site = platform.inspect(&workspace.config, &workspace.infra_id(), unused).await?;
         let machines = site.machines();
         if pinned.is_none() && !machines.is_empty() {
@@ -67,60 +169,9 @@ impl Plan {
         if !machines.is_empty() {
             warnings.extend(settings::changed(workspace));
         }
-        let blueprint =
-            Blueprint { workspace: workspace.clone(), platform: Arc::clone(platform), site, format, roster };
+        let blueprint = Self { workspace: workspace.clone(), platform: Arc::clone(platform), site, format, roster };
         warnings.extend(blueprint.openshift_warnings()?);
-
-        let (graph, _) = blueprint.graph(std::time::Duration::ZERO);
-        let report = Walk::quiet(Mode::Plan).run(graph).await;
-        if !report.failures.is_empty() {
-            return Err(Error::from_failures(Class::Config, &report.failures));
-        }
-        blueprint.site.check_quota(&report.changes).await?;
-        Ok(Self { blueprint, changes: report.changes, warnings })
-    }
-
-    pub fn outline(&self) -> Vec<Outline> {
-        self.blueprint.graph(std::time::Duration::ZERO).0.outline().to_vec()
-    }
-
-    /// With `wait`, it succeeds only once every node is Ready and cluster DNS answers.
-    pub async fn apply(self, run: &Run, wait: bool) -> Result<Outcome, Error> {
-        let Blueprint { workspace, platform, roster, .. } = &self.blueprint;
-        let mut result = self.blueprint.converge(run, wait).await;
-        // A master from an earlier run may only now have found its token dead. It holds nothing, so start it anew.
-        if result.as_ref().is_err_and(|error| error.class == Class::Bootstrap)
-            && let Ok(again) = Self::new(workspace, platform).await
-            && again.blueprint.roster.replaces_a_master_kept_by(roster)
-            && !again.changes.iter().any(|change| change.destructive)
-        {
-            result = again.blueprint.converge(run, wait).await;
-        }
-        if result.is_err()
-            && let Err(cause) = workspace.withdraw_keys(platform.as_ref()).await
-        {
-            tracing::warn!("the masters' key object or its token may be left, until the next run: {cause:#}");
-        }
-        result
-    }
-}
-
-impl Blueprint {
-    async fn converge(&self, run: &Run, wait: bool) -> Result<Outcome, Error> {
-        let (graph, endpoints) = self.graph(run.timeout());
-        let report = run.walk(graph, OnFailure::Continue).await;
-        let Some(endpoints) = endpoints.get().filter(|_| report.failures.is_empty()) else {
-            return Err(Error::from_failures(Class::Infrastructure, &report.failures).hint(RESUME));
-        };
-        self.note_bootstrap(endpoints)?;
-        if self.workspace.config.platform.load_balancer == LoadBalancer::UserManaged {
-            self.announce_back_ends().await?;
-        }
-        let mut changes = report.changes;
-        if wait {
-            changes.extend(finish::wait_for(&self.workspace, &self.platform, run, Goal::Install).await?);
-        }
-        Ok(Outcome { endpoints: endpoints.clone(), changes })
+        Ok((blueprint, warnings))
     }
 
     async fn announce_back_ends(&self) -> Result<(), Error> {

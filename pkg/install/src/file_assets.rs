@@ -35,6 +35,9 @@ impl Manifests {
 
 /// Finds what is wrong with the user's manifests, or with the config once it is rendered. Writes nothing.
 pub async fn check_files(workspace: &Workspace, stage: Stage) -> Result<(), Error> {
+    if !workspace.config.has_cluster() {
+        return Err(Error::new(Class::Config, "this config has no cluster, so there are no nodes to write files for"));
+    }
     workspace.check_for_stale_files()?;
     if workspace.adopted.is_some() {
         return Ok(());

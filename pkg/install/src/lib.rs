@@ -16,7 +16,7 @@ mod timeline;
 mod workspace;
 
 pub use analyze::{Analysis, analyze, newest_bundle};
-pub use create::{Outcome, Plan};
+pub use create::{Outcome, Part, Plan, check_user_data};
 pub use destroy::{Destruction, destroy_bootstrap};
 pub use error::{Class, Error};
 pub use file_assets::{KUBECONFIG, Stage, check_files, generate_files};

@@ -14,6 +14,7 @@ pub(crate) const FILE: &str = "state.json";
 const FORMAT: u32 = 1;
 
 #[derive(Clone, Serialize, Deserialize)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub(crate) struct State {
     pub cluster_name: String,
     pub cluster_id: Option<String>,
@@ -42,6 +43,14 @@ pub(crate) struct State {
     pub bootstrap_removed: bool,
     /// The URL of OpenShift's console.
     pub console: Option<String>,
+    /// Hosts or templates were once asked for, so there may be some to prune.
+    #[serde(default)]
+    pub has_hosts: bool,
+    #[serde(default)]
+    pub has_templates: bool,
+    /// Every region besides the pinned one in which hosts were ever asked for.
+    #[serde(default)]
+    pub host_regions: Vec<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -51,6 +60,13 @@ pub(crate) struct Pinned {
     pub region: Option<String>,
     pub user_data_format: UserDataFormat,
     pub fields: BTreeMap<String, String>,
+}
+
+impl Pinned {
+    /// False while only hosts or templates have been created, which pin nothing but the name and the place.
+    pub fn has_cluster(&self) -> bool {
+        self.fields.contains_key("distribution")
+    }
 }
 
 impl State {
@@ -76,6 +92,9 @@ impl State {
             had_bootstrap: false,
             bootstrap_removed: false,
             console: None,
+            has_hosts: false,
+            has_templates: false,
+            host_regions: Vec::new(),
         };
         Versioned::new(directory, FILE, FORMAT, state)
     }
@@ -92,7 +111,7 @@ impl State {
             infra_id: self.infra_id.clone(),
             cloud: Some(place.cloud.clone()),
             project_id: Some(place.project_id.clone()),
-            regions: place.region.iter().cloned().collect(),
+            regions: place.region.iter().chain(&self.host_regions).cloned().collect(),
         }
     }
 

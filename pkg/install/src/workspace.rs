@@ -196,9 +196,10 @@ impl Workspace {
             return Err(Error::new(Class::Other, cause).hint("give each cluster a directory of its own"));
         }
         let Some(pinned) = self.state.read(|state| state.pinned.clone()) else { return Ok(()) };
+        let has_cluster = pinned.has_cluster();
         let mut then = pinned.fields;
         let mut now = self.config.fixed_fields();
-        if let Some(format) = self.config.user_data_format {
+        if let Some(format) = self.config.user_data_format.filter(|_| has_cluster) {
             then.insert("userDataFormat".into(), pinned.user_data_format.to_string());
             now.insert("userDataFormat".into(), format.to_string());
         }

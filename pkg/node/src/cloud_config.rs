@@ -2,23 +2,32 @@
 
 use serde_json::{Value, json};
 
-use crate::description::{Description, File};
+use crate::description::{Description, File, User};
 use crate::yaml;
 
 const HEADER: &str = "#cloud-config";
 
 pub fn render(description: &Description) -> String {
-    let Description { user, files, units } = description;
-    let mut login = json!({ "name": user.name, "shell": "/bin/bash" });
-    if !user.ssh_keys.is_empty() {
-        login["ssh_authorized_keys"] = json!(user.ssh_keys);
-    }
+    let Description { users, keeps_default_user, files, units } = description;
+    let login = |user: &User| {
+        let User { name, groups, shell, ssh_keys } = user;
+        filled(json!({ "name": name, "shell": shell, "groups": groups, "ssh_authorized_keys": ssh_keys }))
+    };
+    let users: Vec<_> =
+        keeps_default_user.then(|| json!("default")).into_iter().chain(users.iter().map(login)).collect();
     let unit_files = units.iter().map(|unit| File::new(format!("/etc/systemd/system/{}", unit.name), unit.contents));
     let entries: Vec<Value> = files.iter().map(entry).chain(unit_files.map(|file| entry(&file))).collect();
     let enabled = units.iter().filter(|unit| unit.enabled);
     let commands: Vec<String> =
         enabled.map(|unit| format!("systemctl enable --now --no-block {}", unit.name)).collect();
-    format!("{HEADER}\n{}", yaml::document(&json!({ "users": [login], "runcmd": commands, "write_files": entries })))
+    let config = filled(json!({ "users": users, "runcmd": commands, "write_files": entries }));
+    format!("{HEADER}\n{}", yaml::document(&config))
+}
+
+/// cloud-init's schema allows no empty list.
+fn filled(mut fields: Value) -> Value {
+    fields.as_object_mut().expect("a mapping").retain(|_, value| *value != json!([]));
+    fields
 }
 
 /// Puts the files at the head of `write_files`, where the role config's own entries overrule them.

@@ -3,11 +3,18 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::description::{Description, File};
+use crate::description::{Description, File, User};
 use crate::user_data::gzip;
 
 pub fn render(description: &Description) -> String {
-    let Description { user, files, units } = description;
+    let Description { users, files, units, .. } = description;
+    let login = |user: &User| {
+        let mut entry = json!({ "name": user.name, "shell": user.shell, "sshAuthorizedKeys": user.ssh_keys });
+        if !user.groups.is_empty() {
+            entry["groups"] = json!(user.groups);
+        }
+        entry
+    };
     let units: Vec<Value> = units
         .iter()
         .map(|unit| {
@@ -21,7 +28,7 @@ pub fn render(description: &Description) -> String {
         .collect();
     let config = json!({
         "ignition": { "version": "3.2.0" },
-        "passwd": { "users": [{ "name": user.name, "shell": "/bin/bash", "sshAuthorizedKeys": user.ssh_keys }] },
+        "passwd": { "users": users.iter().map(login).collect::<Vec<_>>() },
         "storage": { "files": files.iter().map(entry).collect::<Vec<_>>() },
         "systemd": { "units": units },
     });

@@ -5,6 +5,7 @@ mod console;
 mod description;
 mod environment;
 mod error;
+mod host;
 mod ignition;
 mod keepalived;
 mod kubeadm;
@@ -22,6 +23,7 @@ mod yaml;
 
 pub use console::{DONE, FAILED, KEYS_FETCHED, Progress, RETRYING, STEP};
 pub use error::Error;
+pub use host::FirstBoot;
 pub use kubeadm::kubelet_may_set;
 pub use manifests::{CloudAccess, cloud_config_secret, manifests, pull_secret};
 pub use node::{KeySource, Master, Node, Start};

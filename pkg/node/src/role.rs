@@ -38,9 +38,8 @@ pub fn role_config(config: &InstallConfig, pki: &Pki, role: Role, format: UserDa
 
 fn describe(config: &InstallConfig, pki: &Pki, role: Role) -> Result<Description, Error> {
     crate::kubernetes(config)?;
-    let sudoers = File::new("/etc/sudoers.d/keelstack", format!("{LOGIN_USER} ALL=(ALL) NOPASSWD: ALL\n"));
     let mut files = vec![
-        File { mode: 0o440, ..sudoers },
+        File::sudoers(&[LOGIN_USER]),
         File::new("/etc/modules-load.d/keelstack.conf", "overlay\nbr_netfilter\n"),
         File::new("/etc/sysctl.d/90-keelstack.conf", embedded!("config/sysctl.conf")),
         File::new("/etc/systemd/system/containerd.service.d/20-keelstack.conf", embedded!("units/containerd.conf")),
@@ -63,7 +62,13 @@ fn describe(config: &InstallConfig, pki: &Pki, role: Role) -> Result<Description
     files.extend(config.additional_trust_bundle.iter().map(|bundle| File::config("trust.pem", bundle)));
     files.extend(registries::hosts_files(&config.image_sources)?);
     Ok(Description {
-        user: User { name: LOGIN_USER, ssh_keys: config.ssh_keys.clone() },
+        users: vec![User {
+            name: LOGIN_USER.into(),
+            groups: Vec::new(),
+            shell: "/bin/bash".into(),
+            ssh_keys: config.ssh_keys.clone(),
+        }],
+        keeps_default_user: false,
         files,
         // Set-up enables the others once their programs are installed.
         units: vec![

@@ -13,11 +13,15 @@ pub(crate) use embedded;
 
 /// Values are inserted as they are, so templates pass users' text through `quote` (YAML, TOML) or `ini`.
 pub fn render(template: &'static str, values: &Value) -> String {
+    try_render(template, values).expect("built-in templates are valid")
+}
+
+pub fn try_render(template: &str, values: &Value) -> Result<String, String> {
     let mut tera = Tera::new();
     tera.register_filter("quote", |text: &str, _: Kwargs, _: &State| crate::yaml::quote(text));
     tera.register_filter("ini", |text: &str, _: Kwargs, _: &State| ini_quote(text));
     let context = Context::from_serialize(values).expect("template values are an object");
-    tera.render_str(template, &context, false).expect("built-in templates are valid")
+    tera.render_str(template, &context, false).map_err(|error| error.to_string())
 }
 
 /// A quoted string for `cloud.conf` and curl's config file.

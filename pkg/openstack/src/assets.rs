@@ -2,6 +2,7 @@
 
 mod balancer;
 mod floating_ips;
+mod hosts;
 mod images;
 mod network;
 mod ports;
@@ -97,7 +98,9 @@ impl Assets {
             }
             let mut fields = fields(values);
             fields["name"] = name.as_str().into();
-            fields["description"] = scope.owner.description.as_str().into();
+            if fields["description"].is_null() {
+                fields["description"] = scope.owner.description.as_str().into();
+            }
             let (filters, is_it) =
                 ([("name", name.as_str())], |item: &T| item.name() == name && scope.owner.made(item));
             let change = Change::new(Action::Create, T::KIND.noun, &name).taking(quota.iter().copied());
@@ -161,8 +164,8 @@ impl Builder for Assets {
             fronts.map_or([None, None], |ports| ports.map(Some))
         };
         let (endpoints, attached) = self.add_floating_ips(graph, fronts, &routed);
-        reachable.extend(attached);
         self.add_bootstrap_address(graph, slots, &routed);
+        reachable.extend(attached.into_iter().chain(routed));
         self.add_server_groups(graph, slots);
         Network { endpoints, interfaces, reachable }
     }

@@ -99,7 +99,7 @@ impl Rule {
 }
 
 /// Neutron keeps a protocol as it was typed, but knows its other spellings for duplicates.
-fn spelled(protocol: &str, ipv4: bool) -> String {
+pub fn spelled(protocol: &str, ipv4: bool) -> String {
     let spelling = match protocol {
         "6" => "tcp",
         "17" => "udp",

@@ -8,19 +8,22 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use futures::{join, try_join};
 use keelstack_asset::Graph;
-use keelstack_cluster::{Holdings, Item, Machine};
-use openstack_client::{ApplicationCredential, Error, LoadBalancer, Server, Service, Volume};
+use keelstack_cluster::{Holdings, HostStatus, Item, Machine};
+use openstack_client::{ApplicationCredential, Error, Keypair, LoadBalancer, Server, Service, Volume};
 
 use self::data::Data;
 use crate::inventory::{Inventory, has};
-use crate::machines;
 use crate::scope::Scope;
 use crate::teardown::{Teardown, add_deletion};
+use crate::{hosts, machines, templates};
 
 pub struct Discovered {
     scope: Arc<Scope>,
     inventory: Inventory,
     credentials: Vec<ApplicationCredential>,
+    keypairs: Vec<Keypair>,
+    templates: Vec<templates::Held>,
+    hosts: Vec<HostStatus>,
     data: Data,
     unchecked: Vec<String>,
 }
@@ -62,22 +65,27 @@ impl Discovered {
                 search.optional(Service::LoadBalancer, "load balancers", scope.in_project::<LoadBalancer>()),
                 search.optional(Service::Identity, "application credential", cloud.list::<ApplicationCredential>(&[])),
                 Data::find(&search),
+                search.optional(Service::Compute, "keypairs", cloud.list::<Keypair>(&[])),
+                search.optional(Service::ContainerInfra, "templates", templates::find(&scope)),
             ))
         };
         // A MachineSet can give its servers any name.
         let by_tag = [("tags", owner.tag.as_str())];
-        let (mut inventory, tagged, (volumes, balancers, mut credentials, mut data)) =
+        let (mut inventory, tagged, (volumes, balancers, mut credentials, mut data, mut keypairs, templates)) =
             try_join!(Inventory::take(&scope), cloud.list::<Server>(&by_tag), optional)?;
         let is_new = |server: &Server| owner.owns_server(server) && !has(&inventory.servers, &server.id);
         let renamed: Vec<_> = tagged.into_iter().filter(is_new).collect();
         inventory.servers.extend(renamed);
         credentials.retain(|credential| owner.owns_credential(credential));
+        keypairs.retain(|keypair| hosts::owns_keypair(owner, keypair));
+        let host = |server| hosts::describe(server, cloud.region(), &inventory, &volumes);
+        let hosts = inventory.servers.iter().filter_map(host).collect();
         let (root_volumes, volumes) = volumes.into_iter().partition(|volume| owner.owns_root_volume(volume));
         inventory.root_volumes = root_volumes;
         data.adopt_volumes(owner, volumes);
         adopt_services(&scope, &mut inventory, balancers);
         let unchecked = search.unchecked.into_inner().unwrap_or_else(PoisonError::into_inner);
-        Ok(Self { scope, inventory, credentials, data, unchecked })
+        Ok(Self { scope, inventory, credentials, keypairs, templates, hosts, data, unchecked })
     }
 }
 
@@ -102,9 +110,15 @@ impl Holdings for Discovered {
         self.inventory.servers.iter().map(machines::describe).collect()
     }
 
+    fn hosts(&self) -> Vec<HostStatus> {
+        self.hosts.clone()
+    }
+
     fn infrastructure(&self) -> Vec<Item> {
         let mut all = items::of(&self.inventory);
         all.extend(self.credentials.iter().map(|credential| items::item(credential, "")));
+        all.extend(self.keypairs.iter().map(|keypair| items::item(keypair, "")));
+        all.extend(self.templates.iter().map(templates::Held::item));
         all
     }
 
@@ -121,6 +135,12 @@ impl Holdings for Discovered {
         let servers = Teardown::new(&self.scope, &self.inventory, None).add(&mut graph, &BTreeMap::new());
         for ApplicationCredential { id, name, .. } in &self.credentials {
             add_deletion::<ApplicationCredential>(&mut graph, &self.scope, id, name.clone(), Vec::new());
+        }
+        for Keypair { name } in &self.keypairs {
+            add_deletion::<Keypair>(&mut graph, &self.scope, name, name.clone(), Vec::new());
+        }
+        for template in &self.templates {
+            template.add_removal(&mut graph, &self.scope.cloud, Vec::new(), false);
         }
         if delete_data {
             self.data.add_deletion(&mut graph, &self.scope, &self.inventory.servers, &servers);

@@ -5,8 +5,10 @@ mod bootstrap;
 mod cloud_access;
 mod clusters;
 mod doors;
+mod extras;
 mod firewall;
 mod holdings;
+mod hosts;
 mod inventory;
 mod machines;
 mod owner;
@@ -15,6 +17,7 @@ mod quota;
 mod scope;
 mod site;
 mod teardown;
+mod templates;
 mod write;
 
 use std::net::IpAddr;
@@ -22,7 +25,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use keelstack_asset::Step;
-use keelstack_cluster::{Account, ClusterSummary, Holdings, Machine, Platform, Site, Slot};
+use keelstack_cluster::{Account, ClusterSummary, Extras, Holdings, Machine, Order, Platform, Site, Slot};
 use keelstack_config::{InfraId, InstallConfig};
 use keelstack_node::CloudAccess;
 use openstack_client::Cloud;
@@ -72,6 +75,15 @@ impl Platform for OpenStack {
         unused: bool,
     ) -> anyhow::Result<Box<dyn Site>> {
         Ok(Box::new(Box::pin(site::Inspected::new(self.scope(infra_id), config, unused)).await?))
+    }
+
+    async fn inspect_extras(
+        &self,
+        config: &Arc<InstallConfig>,
+        infra_id: &InfraId,
+        order: &Order,
+    ) -> anyhow::Result<Vec<Box<dyn Extras>>> {
+        extras::inspect(&self.cloud, config, infra_id, order).await
     }
 
     async fn discover(&self, infra_id: &InfraId) -> anyhow::Result<Box<dyn Holdings>> {

@@ -1,6 +1,7 @@
 //! Checking a config against a cloud: all questions at once, then all problems at once.
 
-mod compute;
+pub mod compute;
+pub mod hosts;
 mod network;
 
 use std::collections::BTreeMap;
@@ -42,8 +43,8 @@ pub struct Survey {
 }
 
 #[derive(Default)]
-struct Findings {
-    errors: Vec<Problem>,
+pub struct Findings {
+    pub errors: Vec<Problem>,
     warnings: Vec<Problem>,
 }
 
@@ -103,7 +104,7 @@ fn lacks_octavia(config: &InstallConfig, has_octavia: bool) -> Option<Problem> {
 }
 
 impl Findings {
-    fn error(&mut self, path: impl Into<String>, message: impl Into<String>) {
+    pub fn error(&mut self, path: impl Into<String>, message: impl Into<String>) {
         self.errors.push(Problem::new(path, message));
     }
 
@@ -112,7 +113,7 @@ impl Findings {
     }
 
     /// Pools that share a default share its mistake, which is worth saying once.
-    fn check<T>(&mut self, path: impl Into<String>, result: Result<T, String>) -> Option<T> {
+    pub fn check<T>(&mut self, path: impl Into<String>, result: Result<T, String>) -> Option<T> {
         let is_new = |message: &String| !self.errors.iter().any(|known| known.message == *message);
         match result {
             Ok(value) => return Some(value),
@@ -154,6 +155,6 @@ fn missing<'a>(noun: &str, wanted: &str, choices: impl Iterator<Item = &'a str>)
 }
 
 /// Asks only if the config needs the answer.
-async fn if_needed<T: Default>(needed: bool, ask: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+pub async fn if_needed<T: Default>(needed: bool, ask: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     if needed { ask.await } else { Ok(T::default()) }
 }

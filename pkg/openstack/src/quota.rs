@@ -15,12 +15,18 @@ const GROUP_MEMBERS: &str = "server_group_members";
 pub struct Quotas {
     cloud: Cloud,
     config: Arc<InstallConfig>,
+    also: Option<Service>,
     free: OnceCell<BTreeMap<String, i64>>,
 }
 
 impl Quotas {
     pub fn new(cloud: &Cloud, config: &Arc<InstallConfig>) -> Self {
-        Self { cloud: cloud.clone(), config: Arc::clone(config), free: OnceCell::new() }
+        Self { cloud: cloud.clone(), config: Arc::clone(config), also: None, free: OnceCell::new() }
+    }
+
+    /// Asks a service that the cluster does not need.
+    pub fn also(self, service: Option<Service>) -> Self {
+        Self { also: service, ..self }
     }
 
     pub async fn free(&self) -> Result<&BTreeMap<String, i64>, Error> {
@@ -28,6 +34,7 @@ impl Quotas {
         services.extend(self.config.pools().any(|pool| pool.root_volume.is_some()).then_some(Service::Volume));
         let has_balancer = matches!(self.config.platform.load_balancer, LoadBalancer::Octavia { .. });
         services.extend(has_balancer.then_some(Service::LoadBalancer));
+        services.extend(self.also.filter(|service| !services.contains(service)));
         services.retain(|service| self.cloud.has(*service));
         let ask = || async {
             let answers = try_join_all(services.iter().map(|service| self.cloud.quotas(*service))).await?;

@@ -66,6 +66,8 @@ async fn inventory(scope: &Scope, config: &InstallConfig) -> Result<Inventory, E
         if wanted { scope.in_project().await } else { Ok(Vec::new()) }
     };
     let (mut inventory, volumes, balancers) = try_join!(Inventory::take(scope), volumes, balancers)?;
+    // They have assets of their own, which also prune them.
+    crate::hosts::split_off(&scope.owner, &mut inventory, |_| true);
     inventory.root_volumes = volumes.into_iter().filter(|volume| scope.owner.made_volume(volume)).collect();
     inventory.balancers = balancers.into_iter().filter(|balancer| scope.owner.made(balancer)).collect();
     if config.distribution == Distribution::OpenShift {
@@ -83,6 +85,10 @@ fn set_aside_machines_of_the_cluster(scope: &Scope, config: &InstallConfig, inve
         !has_our_port && slots.iter().all(|slot| slot.name != server.name)
     });
     inventory.others.servers.extend(theirs);
+}
+
+pub fn reads_ignition(os_distro: &str) -> bool {
+    IGNITION_DISTROS.contains(&os_distro.to_lowercase().as_str())
 }
 
 fn machines(inventory: &Inventory) -> Vec<Machine> {
@@ -104,7 +110,7 @@ impl Site for Inspected {
             Some(image) => image.os_distro.as_ref(),
             None => self.config.platform.image_properties.get("os_distro"),
         };
-        IGNITION_DISTROS.contains(&distro?.to_lowercase().as_str()).then_some(UserDataFormat::Ignition)
+        reads_ignition(distro?).then_some(UserDataFormat::Ignition)
     }
 
     fn builder(&self, after: Done) -> Box<dyn Builder> {

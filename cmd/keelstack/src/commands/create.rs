@@ -1,16 +1,16 @@
-//! `create cluster` and `wait-for`.
+//! `create cluster`, `hosts` and `cluster-templates`, and `wait-for`.
 
 use std::sync::Arc;
 use std::time::Instant;
 
-use keelstack_asset::{Change, Directory};
+use keelstack_asset::{Action, Change, Directory};
 use keelstack_cluster::{Endpoints, Platform};
 use keelstack_config::Distribution;
-use keelstack_install::{Class, Error, Goal, KUBEADMIN_PASSWORD, KUBECONFIG, Outcome, Plan, Workspace, wait_for};
+use keelstack_install::{Class, Error, Goal, KUBEADMIN_PASSWORD, KUBECONFIG, Outcome, Part, Plan, Workspace, wait_for};
 use serde_json::json;
 
 use super::{changes_anything, diagnose, hold_workspace, print_plan, read_workspace, time_since};
-use crate::args::{CreateCluster, Format, Patience};
+use crate::args::{Converge, Format, Patience};
 use crate::interrupt::{interruptible, resumable};
 use crate::progress::Progress;
 use crate::{cloud, log, terminal};
@@ -18,60 +18,76 @@ use crate::{cloud, log, terminal};
 const GO_ON: &str = "run the same command again to go on, or `keelstack destroy cluster` to remove what is there";
 
 /// Checks the config against the cloud, and works out what would change.
-pub(super) async fn plan(workspace: &Workspace) -> Result<(Plan, Arc<dyn Platform>), Error> {
+pub(super) async fn plan(workspace: &Workspace, part: Part) -> Result<(Plan, Arc<dyn Platform>), Error> {
     let platform = cloud::of_workspace(workspace).await?;
-    let plan = Plan::new(workspace, &platform).await?;
+    let plan = Box::pin(Plan::new(workspace, &platform, part)).await?;
     for warning in &plan.warnings {
         tracing::warn!("{warning}");
     }
     Ok((plan, platform))
 }
 
-pub(super) async fn cluster(directory: &Directory, options: &CreateCluster) -> Result<(), Error> {
+pub(super) async fn converge(directory: &Directory, part: Part, options: &Converge, wait: bool) -> Result<(), Error> {
     if options.dry_run {
         let workspace = read_workspace(directory)?;
-        let (plan, _) = interruptible(plan(&workspace)).await?;
+        let (plan, _) = interruptible(plan(&workspace, part)).await?;
         return print_plan(&workspace.infra_id(), &plan.changes, options.output.format);
     }
     let began = Instant::now();
     let (workspace, _lock) = hold_workspace(directory)?;
-    let (plan, platform) = resumable(GO_ON, plan(&workspace)).await?;
+    let (plan, platform) = resumable(GO_ON, plan(&workspace, part)).await?;
     if !options.yes {
         confirm_losses(&plan.changes).await?;
     }
     let account = platform.account();
     let region = account.region.map(|region| format!(", region {region}")).unwrap_or_default();
-    tracing::info!("Cluster {} on cloud {}{region}", workspace.infra_id(), account.cloud);
+    let has_cluster = part == Part::Everything && workspace.config.has_cluster();
+    tracing::info!(
+        "{} {} on cloud {}{region}",
+        if has_cluster { "Cluster" } else { "Infra ID" },
+        workspace.infra_id(),
+        account.cloud
+    );
 
     let progress = watching(&workspace, options.patience);
-    let applied = progress.show(GO_ON, plan.apply(&progress.run, !options.no_wait)).await;
-    let Outcome { endpoints, changes } = match applied {
+    let applied = progress.show(GO_ON, plan.apply(&progress.run, wait)).await;
+    let Outcome { endpoints, hosts, templates, changes } = match applied {
         Ok(outcome) => outcome,
+        Err(error) if !has_cluster => return Err(error),
         Err(error) => return Err(diagnose::explain(&workspace, platform.as_ref(), &progress.run, error).await),
     };
-    if changes_anything(&changes) {
-        diagnose::timeline(&workspace, &progress.run);
-    } else {
+    if !changes_anything(&changes) {
         tracing::info!("There was nothing to change");
+    } else if has_cluster {
+        diagnose::timeline(&workspace, &progress.run);
     }
-    if options.no_wait {
-        tracing::info!("The servers run. `keelstack wait-for install-complete` finishes the install");
-    } else {
-        tracing::info!("The cluster is ready");
+    let mut result = json!({"infraID": workspace.infra_id()});
+    if let Some(endpoints) = endpoints {
+        if wait {
+            tracing::info!("The cluster is ready");
+        } else {
+            tracing::info!("The servers run. `keelstack wait-for install-complete` finishes the install");
+        }
+        summarize(&workspace, &endpoints, began)?;
+        result["api"] = json!(api_url(&workspace, &endpoints));
+        result["ingress"] = json!(endpoints.ingress);
+        result["kubeconfig"] = json!(absolute(&workspace, KUBECONFIG)?);
+        result["console"] = json!(workspace.console());
     }
-    summarize(&workspace, &endpoints, began)?;
-    if options.output.format == Format::Json {
-        terminal::print_json(&json!({
-            "infraID": workspace.infra_id(),
-            "api": api_url(&workspace, &endpoints),
-            "ingress": endpoints.ingress,
-            "kubeconfig": absolute(&workspace, KUBECONFIG)?,
-            "console": workspace.console(),
-            "seconds": began.elapsed().as_secs_f64(),
-            "changes": changes,
-        }))?;
+    for kept in changes.iter().filter(|change| change.action == Action::Keep && change.kind == "cluster template") {
+        tracing::warn!("an old {kept} is kept; the next run after its last cluster is gone deletes it");
     }
-    Ok(())
+    if options.output.format == Format::Text {
+        let templates = templates.into_iter().map(|template| [template.name, template.id]);
+        let templates = (templates.len() > 0).then(|| terminal::table(["TEMPLATE", "ID"], templates));
+        let tables: Vec<_> = super::status::hosts_table(&hosts).into_iter().chain(templates).collect();
+        return terminal::print(&tables.join("\n"));
+    }
+    result["hosts"] = json!(hosts);
+    result["clusterTemplates"] = templates.iter().map(|it| json!({"name": it.name, "id": it.id})).collect();
+    result["seconds"] = json!(began.elapsed().as_secs_f64());
+    result["changes"] = json!(changes);
+    terminal::print_json(&result)
 }
 
 pub(super) async fn wait(directory: &Directory, goal: Goal, patience: Patience) -> Result<(), Error> {

@@ -2,7 +2,9 @@
 
 use keelstack_asset::{Action, Directory};
 use keelstack_config::UserDataFormat;
-use keelstack_install::{CONFIG, Error, Stage, Workspace, check_files, generate_files, missing_files, read_config};
+use keelstack_install::{
+    CONFIG, Error, Part, Stage, Workspace, check_files, check_user_data, generate_files, missing_files, read_config,
+};
 
 use super::{create, hold_workspace};
 use crate::{progress, terminal};
@@ -17,9 +19,13 @@ pub(super) async fn validate(directory: &Directory, offline: bool) -> Result<(),
         }
         _ if offline => {
             let stage = Stage::RoleConfigs(config.user_data_format.unwrap_or(UserDataFormat::CloudInit));
-            check_files(&Workspace::open(directory, config)?, stage).await?;
+            let workspace = Workspace::open(directory, config)?;
+            check_user_data(&workspace)?;
+            if workspace.config.has_cluster() {
+                check_files(&workspace, stage).await?;
+            }
         }
-        _ => drop(create::plan(&Workspace::open(directory, config)?).await?),
+        _ => drop(create::plan(&Workspace::open(directory, config)?, Part::Everything).await?),
     }
     terminal::print(&effective)?;
     tracing::info!(

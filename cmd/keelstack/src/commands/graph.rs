@@ -1,14 +1,14 @@
 //! `graph`. Arrows go from a parent to what is made from it.
 
 use keelstack_asset::{Directory, Outline};
-use keelstack_install::Error;
+use keelstack_install::{Error, Part};
 
 use super::{create, read_workspace};
 use crate::args::GraphFormat;
 use crate::terminal;
 
 pub(super) async fn show(directory: &Directory, format: GraphFormat) -> Result<(), Error> {
-    let (plan, _) = create::plan(&read_workspace(directory)?).await?;
+    let (plan, _) = create::plan(&read_workspace(directory)?, Part::Everything).await?;
     terminal::print(&render(&plan.outline(), format))
 }
 

@@ -1,7 +1,7 @@
 //! `status`.
 
 use keelstack_asset::Directory;
-use keelstack_cluster::{Item, KubeNode, Machine};
+use keelstack_cluster::{HostStatus, Item, KubeNode, Machine};
 use keelstack_install::{Error, Status, Target, status};
 
 use crate::args::{Format, WhichCluster};
@@ -10,8 +10,8 @@ use crate::terminal::{print, print_json, table};
 
 pub(super) async fn show(directory: &Directory, cluster: WhichCluster, format: Format) -> Result<(), Error> {
     let target = Target::find(directory, cluster.infra_id)?;
-    let platform = cloud::of_target(&target, cluster.cloud.as_deref()).await?;
-    let status = status(&target, platform.as_ref()).await?;
+    let regions = cloud::regions_of(&target, cluster.cloud.as_deref()).await?;
+    let status = status(&target, &regions).await?;
     for gap in &status.unchecked {
         tracing::warn!("{gap}");
     }
@@ -38,6 +38,7 @@ fn text(status: &Status) -> String {
     if !rows.is_empty() {
         parts.push(table(["NAME", "SERVER", "NODE", "VERSION", "ZONE", "ADDRESSES", "NOTE"], rows));
     }
+    parts.extend(hosts_table(&status.hosts));
     let item_row = |item: &Item| [item.kind.to_owned(), item.name.clone(), item.id.clone(), item.detail.clone()];
     for (heading, items) in [("RESOURCE", resources), ("YOUR DATA", data)] {
         if !items.is_empty() {
@@ -45,6 +46,14 @@ fn text(status: &Status) -> String {
         }
     }
     parts.join("\n")
+}
+
+pub(super) fn hosts_table(hosts: &[HostStatus]) -> Option<String> {
+    let row = |host: &HostStatus| {
+        let volumes: Vec<_> = host.volumes.iter().map(|it| format!("{} at {}", it.name, it.device)).collect();
+        [host.name.clone(), host.region.clone().unwrap_or("-".into()), host.all_addresses(), volumes.join(", ")]
+    };
+    (!hosts.is_empty()).then(|| table(["HOST", "REGION", "ADDRESSES", "VOLUMES"], hosts.iter().map(row)))
 }
 
 fn node_row(name: &str, machine: Option<&Machine>, node: Option<&KubeNode>) -> [String; 7] {

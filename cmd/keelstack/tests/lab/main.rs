@@ -4,6 +4,8 @@ mod boot;
 mod client;
 mod commands;
 mod diagnose;
+mod hosts;
+mod magnum;
 mod openshift;
 mod reports;
 mod support;

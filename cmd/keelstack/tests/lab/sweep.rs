@@ -40,6 +40,27 @@ platform: {openstack: {loadBalancer: {type: Octavia}, trunkSupport: false}}";
     });
 }
 
+/// No cluster, and one of each kind that only hosts and templates have.
+#[test]
+fn hosts_and_a_cluster_template() {
+    sweep(0, &|_| {
+        "baseDomain: null
+kubernetes: null
+controlPlane: null
+compute: null
+hosts:
+- {name: web, image: blank, flavor: m1.tiny, networks: [{subnet: theirs}], securityGroups: [web], floatingIP: auto,
+   keypair: {publicKey: ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA},
+   volumes: [{name: data, size: 1}]}
+platform:
+  openstack:
+    clusterOSImage: null
+    securityGroups: [{name: web, rules: [{protocol: tcp, ports: 80, cidr: 0.0.0.0/0}]}]
+    clusterTemplates: {templates: {small: {image: blank}}}"
+            .into()
+    });
+}
+
 /// Which cases run: those whose names match `SWEEP`, or else a seeded sample.
 struct Choice {
     pattern: Option<Regex>,

@@ -9,7 +9,7 @@ use url::Url;
 use super::comma_list;
 
 /// `platform.openstack`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct OpenStack {
     /// The entry in `clouds.yaml`. Unset leaves the choice to the environment.
     pub cloud: Option<String>,
@@ -44,10 +44,13 @@ pub enum FloatingIp {
 }
 
 /// What answers on the VIPs.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum LoadBalancer {
+    #[default]
     Keepalived,
-    Octavia { provider: Option<String> },
+    Octavia {
+        provider: Option<String>,
+    },
     UserManaged,
 }
 

@@ -83,3 +83,25 @@ impl fmt::Debug for ProxyUrl {
         fmt::Display::fmt(self, f)
     }
 }
+
+/// A password. It serializes redacted.
+#[derive(Clone, PartialEq)]
+pub struct Password(pub(crate) String);
+
+impl Password {
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Password {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(REDACTED)
+    }
+}
+
+impl serde::Serialize for Password {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(REDACTED)
+    }
+}

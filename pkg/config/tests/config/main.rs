@@ -3,6 +3,7 @@
 mod defaults;
 mod files;
 mod help;
+mod hosts;
 mod metadata;
 mod mistakes;
 mod properties;

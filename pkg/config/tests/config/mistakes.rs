@@ -55,7 +55,7 @@ fn keys_and_types() {
         platform: {openstack: null} => platform.openstack: missing
         platform: {openstack: null, libvirt: {}} => platform.libvirt: not supported
         platform: {openstack: null, none: {}} => platform.none: not supported
-        hosts: [{name: web}] => hosts: not supported",
+        machines: [{name: web}] => machines: before OpenShift 4.1",
     );
 }
 

@@ -4,18 +4,16 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use keelstack_asset::{Access, Action, Change, Done, Graph, Output};
-use keelstack_cluster::{Account, Builder, Endpoints, Network, Slot};
+use keelstack_asset::{Access, Done, Graph, Output};
+use keelstack_cluster::{Builder, Endpoints, Network, Order, Slot};
 use keelstack_node::{JoinToken, KeySource, Master, Node, Role, Start};
 use secrecy::ExposeSecret;
 
+use super::Blueprint;
 use super::fate::Fate;
 use super::live::{self, Live};
-use super::{Blueprint, settings};
 use crate::file_assets::{KUBECONFIG, add_identity, add_manifests, add_role_config};
 use crate::finish;
-use crate::state::Pinned;
-use crate::workspace::METADATA;
 
 /// What every new node's user data is made from.
 struct Ingredients<'a> {
@@ -28,10 +26,10 @@ struct Ingredients<'a> {
 }
 
 impl Blueprint {
-    pub(super) fn graph(&self, timeout: Duration) -> (Graph, Output<Endpoints>) {
+    pub(super) fn graph(&self, timeout: Duration, order: &Order) -> (Graph, Done, Network) {
         let (workspace, roster) = (&self.workspace, &self.roster);
         if let Some(files) = &workspace.adopted {
-            return self.openshift_graph(files);
+            return self.openshift_graph(files, order);
         }
         let mut whole = Graph::default();
         let graph = &mut whole;
@@ -40,7 +38,8 @@ impl Blueprint {
         finish::add_plan(graph, workspace, manifests);
         let [master_config, worker_config] =
             [Role::Master, Role::Worker].map(|role| add_role_config(graph, workspace, identity, role, self.format));
-        let mut builder = self.site.builder(self.add_metadata(graph, identity));
+        let recorded = self.add_metadata(graph, identity, order);
+        let mut builder = self.site.builder(recorded);
         let network = builder.network(graph, &workspace.slots());
         let kubeconfig = self.add_kubeconfig(graph, &network.endpoints);
 
@@ -64,7 +63,7 @@ impl Blueprint {
             }
         }
         self.add_machines(graph, builder, user_data, live.as_ref());
-        (whole, network.endpoints)
+        (whole, recorded, network)
     }
 
     /// The running cluster, if nodes are to join or leave it.
@@ -92,33 +91,6 @@ impl Blueprint {
             drained.extend(roster.leaving.iter().map(|name| (name.clone(), live::add_drain(graph, live, name))));
         }
         builder.prune(graph, &drained);
-    }
-
-    /// Every cloud asset descends from this one, so whatever gets created can be found again.
-    pub(super) fn add_metadata(&self, graph: &mut Graph, identity: Done) -> Done {
-        let (workspace, account) = (self.workspace.clone(), self.platform.account());
-        let (user_data_format, formed) = (self.format, self.roster.formed);
-        let written = graph.add(METADATA, identity, move |step, ()| async move {
-            let Account { cloud, project_id, region } = account;
-            let pinned =
-                Pinned { cloud, project_id, region, user_data_format, fields: workspace.config.fixed_fields() };
-            let metadata = workspace.state.read(|state| state.metadata_at(&pinned));
-            if !step.is_plan() {
-                workspace.state.update(|state| {
-                    state.pinned.get_or_insert(pinned);
-                    state.server_settings = settings::current(&workspace.config);
-                    state.formed |= formed;
-                })?;
-            }
-            if workspace.metadata.as_ref() != Some(&metadata) && workspace.adopted.is_none() {
-                let action = if workspace.metadata.is_some() { Action::Update } else { Action::Create };
-                let write =
-                    async { Ok(workspace.directory.write(METADATA, metadata.to_json().as_bytes(), Access::Public)?) };
-                step.perform(Change::new(action, "file", METADATA), write).await?;
-            }
-            Ok(())
-        });
-        written.done()
     }
 
     fn add_kubeconfig(&self, graph: &mut Graph, endpoints: &Output<Endpoints>) -> Done {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use keelstack_asset::{Done, Graph, Output};
-use keelstack_cluster::{Endpoints, Machine, MachineState, Platform, Slot};
+use keelstack_cluster::{Endpoints, Machine, MachineState, Network, Order, Platform, Slot};
 use keelstack_config::{LoadBalancer, Problem};
 use keelstack_node::openshift::shim;
 
@@ -98,12 +98,13 @@ impl Blueprint {
         Ok(())
     }
 
-    pub(super) fn openshift_graph(&self, files: &Arc<Adopted>) -> (Graph, Output<Endpoints>) {
+    pub(super) fn openshift_graph(&self, files: &Arc<Adopted>, order: &Order) -> (Graph, Done, Network) {
         let (workspace, roster) = (&self.workspace, &self.roster);
         let mut whole = Graph::default();
         let graph = &mut whole;
         let identity = add_identity(graph, workspace);
-        let mut builder = self.site.builder(self.add_metadata(graph, identity));
+        let metadata = self.add_metadata(graph, identity, order);
+        let mut builder = self.site.builder(metadata);
         let network = builder.network(graph, &roster.slots());
         let recorded = self.add_address_record(graph, &network.endpoints);
 
@@ -131,7 +132,7 @@ impl Blueprint {
             user_data.insert(&slot.name, data);
         }
         self.add_machines(graph, builder, user_data, live.as_ref());
-        (whole, network.endpoints)
+        (whole, metadata, network)
     }
 
     /// The kubeconfig names the API by a DNS record, which cannot exist before its address does.

@@ -62,3 +62,39 @@ resource! {
     disk: u64,
     extra_specs: BTreeMap<String, String>,
 }
+
+/// It belongs to a user, not to a project, and its name is its ID.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(from = "KeypairReply")]
+pub struct Keypair {
+    pub name: String,
+}
+
+/// Nova wraps each item of a listing once more.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum KeypairReply {
+    Listed { keypair: Keypair },
+    Alone { name: String },
+}
+
+impl From<KeypairReply> for Keypair {
+    fn from(reply: KeypairReply) -> Self {
+        match reply {
+            KeypairReply::Listed { keypair } => keypair,
+            KeypairReply::Alone { name } => Self { name },
+        }
+    }
+}
+
+impl crate::Resource for Keypair {
+    const KIND: Kind = Kind::new(Service::Compute, "keypair", "os-keypairs", "keypair", "keypairs");
+
+    fn id(&self) -> &str {
+        &self.name
+    }
+
+    fn name(&self) -> &str {
+        &self.name
+    }
+}

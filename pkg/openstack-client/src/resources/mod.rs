@@ -62,12 +62,14 @@ macro_rules! tagged_resource {
 }
 
 mod compute;
+mod container_infra;
 mod identity;
 mod load_balancer;
 mod network;
 mod storage;
 
 pub use compute::*;
+pub use container_infra::*;
 pub use identity::*;
 pub use load_balancer::*;
 pub use network::*;

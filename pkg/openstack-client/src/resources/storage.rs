@@ -40,7 +40,7 @@ resource! {
 }
 
 record! {
-    Attachment { server_id: String, }
+    Attachment { server_id: String, device: String, }
 }
 
 resource! {
@@ -51,6 +51,8 @@ resource! {
     Snapshot = Kind::new(Service::Volume, "volume snapshot", "snapshots", "snapshot", "snapshots").listed_in_detail();
     status: String,
     volume_id: String,
+    /// In GiB.
+    size: u64,
     metadata: BTreeMap<String, String>,
 }
 

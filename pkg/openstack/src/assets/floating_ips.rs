@@ -74,9 +74,21 @@ impl Assets {
             let address = self.facts.borrowed_addresses.iter().find(|address| is_it(address));
             return graph.given(format!("borrowed {label}"), address.expect("preflight found it").clone());
         }
+        self.add_allocation(graph, role, self.facts.external_network.as_ref().map(|it| it.id.clone()))
+    }
+
+    /// A floating IP of ours, from the external network with this ID.
+    pub(super) fn add_allocation(
+        &mut self,
+        graph: &mut Graph,
+        role: &str,
+        network: Option<String>,
+    ) -> Output<FloatingIp> {
         let (scope, description) = (Arc::clone(&self.scope), self.scope.owner.description_for(role));
-        let existing = claim(&mut self.left.floating_ips, |address| address.description == description);
-        let (existed, network) = (existing.is_some(), self.facts.external_network.as_ref().map(|it| it.id.clone()));
+        let existing = claim(&mut self.left.floating_ips, |address| {
+            address.description == description && network.as_ref().is_none_or(|id| *id == address.floating_network_id)
+        });
+        let (existed, label, role) = (existing.is_some(), format!("floating IP for {role}"), role.to_owned());
         let address = graph.add(&label, self.after, move |step, ()| async move {
             if let Some(existing) = existing {
                 return Ok(existing);
@@ -91,15 +103,20 @@ impl Assets {
         address
     }
 
-    fn add_attachment(
+    pub(super) fn add_attachment(
         &self,
         graph: &mut Graph,
-        role: &'static str,
+        role: &str,
         address: &Output<FloatingIp>,
         (port, vip): (Output<String>, Option<IpAddr>),
         routed: &[Done],
     ) -> Done {
-        let scope = Arc::clone(&self.scope);
+        let (scope, role) = (Arc::clone(&self.scope), role.to_owned());
+        let target = match vip {
+            _ if role == BOOTSTRAP => format!("the {role} machine"),
+            Some(_) => format!("the {role} VIP"),
+            None => role.clone(),
+        };
         let rivals = [self.left.floating_ips.as_slice(), &self.left.others.floating_ips].concat();
         let parents = (address.clone(), port, routed.to_vec(), self.after);
         let attached =
@@ -121,9 +138,7 @@ impl Assets {
                     json!({"port_id": port, "fixed_ip_address": vip}),
                 );
                 let name = if address.id.is_empty() { format!("for {role}") } else { address_of(&address) };
-                let target = if role == BOOTSTRAP { "machine" } else { "VIP" };
-                let change = Change::new(Action::Update, "floating IP", name)
-                    .because(format!("attached to the {role} {target}"));
+                let change = Change::new(Action::Update, "floating IP", name).because(format!("attached to {target}"));
                 step.perform(change, attach).await.map(drop)
             });
         attached.done()

@@ -110,7 +110,13 @@ impl Assets {
         })
     }
 
-    fn add_interface(&self, graph: &mut Graph, router: &Output<Router>, subnet: &Output<Subnet>, range: IpNet) -> Done {
+    pub(super) fn add_interface(
+        &self,
+        graph: &mut Graph,
+        router: &Output<Router>,
+        subnet: &Output<Subnet>,
+        range: IpNet,
+    ) -> Done {
         let (scope, known) = (Arc::clone(&self.scope), self.left.others.ports.clone());
         let parents = (router.clone(), subnet.clone());
         let interface =

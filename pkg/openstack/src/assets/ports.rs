@@ -23,11 +23,11 @@ const ETHERNET_MTU: u32 = 1500;
 
 /// Where a port is, and who may talk to it.
 #[derive(Clone)]
-struct Wanted {
-    network: Network,
-    fixed_ips: Vec<Value>,
-    security_groups: Vec<String>,
-    address_pairs: Vec<String>,
+pub(super) struct Wanted {
+    pub network: Network,
+    pub fixed_ips: Vec<Value>,
+    pub security_groups: Vec<String>,
+    pub address_pairs: Vec<String>,
 }
 
 impl Wanted {
@@ -104,7 +104,7 @@ impl Assets {
     }
 
     /// The tag lets destroy take our floating IP off it again.
-    fn add_borrowed_port(&self, graph: &mut Graph, role: &str, port: Port) -> Output<String> {
+    pub(super) fn add_borrowed_port(&self, graph: &mut Graph, role: &str, port: Port) -> Output<String> {
         let scope = Arc::clone(&self.scope);
         graph.add(format!("borrowed {role} VIP"), self.after, |step, ()| async move {
             let tag = scope.owner.borrowed_tag();
@@ -160,7 +160,7 @@ impl Assets {
     }
 
     /// One call each, as Neutron's bulk call drops address pairs without a word.
-    fn add_port<P: Parents>(
+    pub(super) fn add_port<P: Parents>(
         &mut self,
         graph: &mut Graph,
         name: &str,

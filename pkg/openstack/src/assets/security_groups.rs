@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures::future::try_join_all;
-use keelstack_asset::{Action, Change, Done, Graph, Output};
+use keelstack_asset::{Action, Change, Done, Graph, Output, Step};
 use keelstack_cluster::Slot;
 use openstack_client::{SecurityGroup, SecurityGroupRule};
 use serde_json::json;
@@ -11,6 +11,7 @@ use serde_json::json;
 use super::Assets;
 use crate::firewall::{self, Rule, Target};
 use crate::inventory::claim;
+use crate::scope::Scope;
 use crate::write;
 
 #[derive(Clone)]
@@ -61,33 +62,44 @@ impl Assets {
             let ids = [master.id.clone(), worker.id.clone()];
             let group = if targets.contains(&Target::Master) { master } else { worker };
             let wanted = firewall::rules(&config, &targets, &ids);
-            let mut present: Vec<_> = group.security_group_rules.iter().map(Rule::of).collect();
-            if group.id.is_empty() {
-                present.extend([true, false].map(Rule::outbound));
-            }
-            let missing: Vec<_> = wanted.iter().filter(|(rule, _)| !present.contains(rule)).collect();
-            if !missing.is_empty() {
-                let fields =
-                    missing.iter().map(|(rule, purpose)| rule.fields(&group.id, &scope.owner.description_for(purpose)));
-                let filters = [("security_group_id", group.id.as_str())];
-                let is_it = |index: usize, rule: &SecurityGroupRule| {
-                    rule.security_group_id == group.id && Rule::of(rule) == missing[index].0
-                };
-                let change = Change::new(Action::Create, "rules of", &name).because(missing.len().to_string());
-                let change = change.taking(missing.iter().map(|_| ("security_group_rule", 1)));
-                step.perform(change, write::create_all(&scope.cloud, fields.collect(), &filters, is_it)).await?;
-            }
-            let is_stale = |rule: &&SecurityGroupRule| {
-                scope.owner.made(*rule) && !wanted.iter().any(|(wanted, _)| *wanted == Rule::of(rule))
-            };
-            let stale: Vec<_> = group.security_group_rules.iter().filter(is_stale).collect();
-            if !stale.is_empty() {
-                let deletes = stale.iter().map(|rule| write::delete::<SecurityGroupRule>(&scope.cloud, &rule.id));
-                let change = Change::new(Action::Delete, "rules of", &name).because(stale.len().to_string());
-                step.perform(change, try_join_all(deletes)).await?;
-            }
-            Ok(())
+            converge_rules(&step, &scope, &name, &group, &wanted, |rule| scope.owner.made(rule)).await
         });
         rules.done()
     }
+}
+
+/// Adds the `wanted` rules, each with its purpose, and deletes those others that it may.
+pub(super) async fn converge_rules(
+    step: &Step,
+    scope: &Scope,
+    name: &str,
+    group: &SecurityGroup,
+    wanted: &[(Rule, String)],
+    may_delete: impl Fn(&SecurityGroupRule) -> bool,
+) -> anyhow::Result<()> {
+    let mut present: Vec<_> = group.security_group_rules.iter().map(Rule::of).collect();
+    if group.id.is_empty() {
+        present.extend([true, false].map(Rule::outbound));
+    }
+    let missing: Vec<_> = wanted.iter().filter(|(rule, _)| !present.contains(rule)).collect();
+    if !missing.is_empty() {
+        let fields =
+            missing.iter().map(|(rule, purpose)| rule.fields(&group.id, &scope.owner.description_for(purpose)));
+        let filters = [("security_group_id", group.id.as_str())];
+        let is_it = |index: usize, rule: &SecurityGroupRule| {
+            rule.security_group_id == group.id && Rule::of(rule) == missing[index].0
+        };
+        let change = Change::new(Action::Create, "rules of", name).because(missing.len().to_string());
+        let change = change.taking(missing.iter().map(|_| ("security_group_rule", 1)));
+        step.perform(change, write::create_all(&scope.cloud, fields.collect(), &filters, is_it)).await?;
+    }
+    let is_stale =
+        |rule: &&SecurityGroupRule| may_delete(rule) && !wanted.iter().any(|(wanted, _)| *wanted == Rule::of(rule));
+    let stale: Vec<_> = group.security_group_rules.iter().filter(is_stale).collect();
+    if !stale.is_empty() {
+        let deletes = stale.iter().map(|rule| write::delete::<SecurityGroupRule>(&scope.cloud, &rule.id));
+        let change = Change::new(Action::Delete, "rules of", name).because(stale.len().to_string());
+        step.perform(change, try_join_all(deletes)).await?;
+    }
+    Ok(())
 }

@@ -58,7 +58,7 @@ impl Assets {
         }
     }
 
-    fn add_kept(&mut self, graph: &mut Graph, server: Server) -> Output<Option<String>> {
+    pub(super) fn add_kept(&mut self, graph: &mut Graph, server: Server) -> Output<Option<String>> {
         let extra_port = format!("{}-net-", server.name);
         self.left.ports.retain(|port| port.device_id != server.id && !port.name.starts_with(&extra_port));
         self.left.root_volumes.retain(|volume| volume.name != server.name);
@@ -117,12 +117,8 @@ impl Assets {
                     }]);
                 }
             }
-            let pattern = format!("^{name}$");
-            let filters = [("name", pattern.as_str())];
-            let is_it = |server: &Server| server.name == name && scope.owner.owns_server(server);
             let change = Change::new(Action::Create, "server", &name).taking(footprint(&flavor));
-            let server = step.perform(change, write::create(&scope.cloud, fields, &filters, is_it)).await?;
-            Ok(server.map(|server| server.id))
+            request(&step, &scope, change, fields).await
         })
     }
 
@@ -174,11 +170,25 @@ fn identity(scope: &Scope, slot: &Slot) -> Value {
     fields
 }
 
-fn footprint(flavor: &Flavor) -> [(&'static str, i64); 3] {
+pub(super) fn footprint(flavor: &Flavor) -> [(&'static str, i64); 3] {
     [("instances", 1), ("cores", flavor.vcpus.into()), ("ram", flavor.ram.cast_signed())]
 }
 
-async fn until_active(step: &Step, scope: &Scope, id: &str) -> anyhow::Result<Option<String>> {
+/// Asks for the server that `change` names. Gives its ID, except in a plan.
+pub(super) async fn request(
+    step: &Step,
+    scope: &Scope,
+    change: Change,
+    fields: Value,
+) -> anyhow::Result<Option<String>> {
+    let (name, pattern) = (change.name.clone(), format!("^{}$", change.name));
+    let filters = [("name", pattern.as_str())];
+    let is_it = |server: &Server| server.name == name && scope.owner.owns_server(server);
+    let server = step.perform(change, write::create(&scope.cloud, fields, &filters, is_it)).await?;
+    Ok(server.map(|server| server.id))
+}
+
+pub(super) async fn until_active(step: &Step, scope: &Scope, id: &str) -> anyhow::Result<Option<String>> {
     let machine = watch(&scope.servers, id, |server| {
         let machine = machines::describe(server.context("it was deleted while it was being built")?);
         match machine.state {

@@ -52,7 +52,11 @@ impl Data {
     /// Before the CSI driver, a claim's volume had only its name to show.
     pub fn adopt_volumes(&mut self, owner: &Owner, mut volumes: Vec<Volume>) {
         let claimed = owner.name("dynamic-pvc-");
-        volumes.retain(|volume| names(&volume.metadata, CINDER_CLUSTER, owner) || volume.name.starts_with(&claimed));
+        volumes.retain(|volume| {
+            names(&volume.metadata, CINDER_CLUSTER, owner)
+                || crate::hosts::made_volume(owner, volume)
+                || volume.name.starts_with(&claimed)
+        });
         self.volumes = volumes;
     }
 

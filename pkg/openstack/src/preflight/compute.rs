@@ -40,10 +40,7 @@ impl Answers {
 
     pub fn judge(&self, config: &InstallConfig, facts: &mut Facts, findings: &mut Findings) {
         if let Some(config::Image::Named(wanted)) = &config.platform.image {
-            let image = pick("image", &self.images, wanted).and_then(|image| match image.status.as_str() {
-                "active" => Ok(image.clone()),
-                status => Err(format!("image '{wanted}' is {status}, not active")),
-            });
+            let image = active_image(&self.images, wanted);
             facts.image = findings.check(format!("{PLATFORM}.clusterOSImage"), image);
         }
         for pool in config.pools().filter(|pool| pool.replicas > 0) {
@@ -84,9 +81,20 @@ impl Answers {
     }
 }
 
-/// Those that match, or else all, to offer as choices.
+pub fn active_image(images: &[Image], wanted: &str) -> Result<Image, String> {
+    pick("image", images, wanted).and_then(|image| match image.status.as_str() {
+        "active" => Ok(image.clone()),
+        status => Err(format!("image '{wanted}' is {status}, not active")),
+    })
+}
+
 async fn images(cloud: &Cloud, config: &InstallConfig) -> Result<Vec<Image>, Error> {
     let Some(config::Image::Named(wanted)) = &config.platform.image else { return Ok(Vec::new()) };
+    images_like(cloud, wanted).await
+}
+
+/// Those that match, or else all, to offer as choices.
+pub async fn images_like(cloud: &Cloud, wanted: &str) -> Result<Vec<Image>, Error> {
     if uuid::Uuid::try_parse(wanted).is_ok()
         && let Some(image) = cloud.get(wanted).await?
     {
@@ -97,7 +105,7 @@ async fn images(cloud: &Cloud, config: &InstallConfig) -> Result<Vec<Image>, Err
     if named.is_empty() { cloud.list(&[("status", "active")]).await } else { Ok(named) }
 }
 
-fn disk_needed(image: &Image) -> u64 {
+pub fn disk_needed(image: &Image) -> u64 {
     let bytes = image.properties.get("virtual_size").and_then(serde_json::Value::as_u64).unwrap_or(image.size);
     image.min_disk.max(bytes.div_ceil(1 << 30))
 }

@@ -22,16 +22,28 @@ pub struct Cluster {
 impl Cluster {
     /// `docs/examples/lab.yaml` with an SSH key and the given YAML merge patch. Its cloud `lab` is the project.
     pub fn new(project: &Project, patch: &str) -> Self {
+        let cluster = Self::example(project, "lab.yaml");
+        cluster.patch(patch);
+        cluster
+    }
+
+    /// Any file of `docs/examples`, with an SSH key. Its cloud `lab` is the project.
+    pub fn example(project: &Project, name: &str) -> Self {
+        let cluster = Self::cloudless(name);
+        cluster.use_cloud(&project.cloud());
+        cluster
+    }
+
+    /// The same with no credentials.
+    pub fn cloudless(name: &str) -> Self {
         let cluster = Self { home: tempfile::tempdir().unwrap(), latest: Arc::default() };
         fs::create_dir(cluster.dir()).unwrap();
         fs::create_dir(cluster.home().join(".ssh")).unwrap();
         Output::of(Command::new("ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-f"]).arg(cluster.ssh_key()))
             .succeeds();
         let public_key = fs::read_to_string(cluster.ssh_key().with_extension("pub")).unwrap();
-        fs::copy(Path::new(REPOSITORY).join("docs/examples/lab.yaml"), cluster.path("install-config.yaml")).unwrap();
+        fs::copy(Path::new(REPOSITORY).join("docs/examples").join(name), cluster.path("install-config.yaml")).unwrap();
         cluster.patch(&json!({"sshKey": public_key.trim()}).to_string());
-        cluster.patch(patch);
-        cluster.use_cloud(&project.cloud());
         cluster
     }
 

@@ -8,7 +8,7 @@ use super::labels::{CLUSTER_NAME, Labels, Names};
 use crate::support::{Api, Cluster, Fault, Neighbours, Output, Project, Proxy, text};
 
 pub(super) const CREATE: &[&str] = &["create", "cluster", "--no-wait", "--timeout", "10m"];
-pub(super) const DESTROY: &[&str] = &["destroy", "cluster", "--timeout", "10m"];
+pub(super) const DESTROY: &[&str] = &["destroy", "cluster", "--delete-volumes", "--timeout", "10m"];
 
 pub(super) struct Rig {
     pub(super) proxy: Proxy,

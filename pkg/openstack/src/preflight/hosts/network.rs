@@ -1,0 +1,272 @@
+//! The networks, ports, groups and floating IPs that hosts name.
+
+#![expect(clippy::large_enum_variant, reason = "a host has a handful of these")]
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use futures::future::try_join_all;
+use futures::try_join;
+use keelstack_config::InstallConfig;
+use keelstack_config::host::{self as wanted, Host, HostAddress, HostNetwork, Interface, Link, Peer};
+use openstack_client::{Cloud, Error, Extension, FloatingIp, Network, Port, Resource, Server, Subnet};
+
+use super::Wanted;
+use crate::hosts::Marks;
+use crate::inventory::{Inventory, has};
+use crate::preflight::{Findings, PLATFORM, if_needed, pick};
+
+/// One interface of a host.
+#[derive(Clone)]
+pub enum Leg {
+    Borrowed(Port),
+    /// `port` is the one that it has already.
+    Own {
+        name: String,
+        spot: Spot,
+        fixed_ip: Option<IpAddr>,
+        port: Option<Port>,
+    },
+}
+
+#[derive(Clone)]
+pub enum Spot {
+    /// With no subnet IDs, Neutron chooses.
+    Existing(Network, Vec<String>),
+    New(String),
+    /// The same run makes it.
+    Cluster,
+}
+
+#[derive(Clone)]
+pub enum Address {
+    Borrowed(FloatingIp),
+    /// The ID of the external network.
+    Pool(String),
+}
+
+impl Leg {
+    pub fn port(&self) -> Option<&Port> {
+        match self {
+            Self::Borrowed(port) => Some(port),
+            Self::Own { port, .. } => port.as_ref(),
+        }
+    }
+}
+
+pub struct Answers {
+    extensions: Vec<Extension>,
+    networks: Vec<Network>,
+    subnets: Vec<Subnet>,
+    /// Those that hosts name, and those that hold an address which a host wants.
+    ports: Vec<Port>,
+}
+
+impl Answers {
+    pub async fn ask(cloud: &Cloud, hosts: &Wanted<'_>) -> Result<Self, Error> {
+        let filter = |interface: &Interface| match &interface.link {
+            Link::Port(id) if uuid::Uuid::try_parse(id).is_ok() => Some(("id", id.clone())),
+            Link::Port(name) => Some(("name", name.clone())),
+            _ => interface.fixed_ip.map(|address| ("fixed_ips", format!("ip_address={address}"))),
+        };
+        let filters: Vec<_> = hosts.iter().flat_map(|(_, server)| &server.networks).filter_map(filter).collect();
+        let ports = filters.iter().map(|(key, value)| async move { cloud.list::<Port>(&[(key, value)]).await });
+        let any = !hosts.is_empty();
+        let (extensions, networks, subnets, ports) = try_join!(
+            if_needed(any, cloud.list(&[])),
+            if_needed(any, cloud.list(&[])),
+            if_needed(any, cloud.list(&[])),
+            try_join_all(ports),
+        )?;
+        let ports: BTreeMap<_, _> = ports.into_iter().flatten().map(|port| (port.id.clone(), port)).collect();
+        Ok(Self { extensions, networks, subnets, ports: ports.into_values().collect() })
+    }
+
+    pub fn tags_ports(&self) -> bool {
+        has(&self.extensions, "tag-ports-during-bulk-creation")
+    }
+}
+
+pub struct Judge<'a> {
+    pub answers: &'a Answers,
+    pub config: &'a InstallConfig,
+    pub marks: &'a Marks,
+    pub whole: &'a Inventory,
+    pub with_cluster: bool,
+}
+
+impl Judge<'_> {
+    fn external(&self, name: &str) -> Result<String, String> {
+        let external: Vec<_> = self.answers.networks.iter().filter(|network| network.external).cloned().collect();
+        pick("external network", &external, name).map(|network| network.id.clone())
+    }
+
+    pub fn networks(&self, hosts: &Wanted, findings: &mut Findings) -> Vec<(HostNetwork, Option<String>)> {
+        let links: Vec<_> = hosts.iter().flat_map(|(_, server)| &server.networks).map(|it| &it.link).collect();
+        let all = self.config.host_resources.networks.iter().enumerate();
+        let used = all.filter(|(_, network)| links.contains(&&Link::Network(network.name.clone())));
+        used.map(|(index, network)| {
+            let path = |field: &str| format!("{PLATFORM}.networks[{index}].{field}");
+            let old = self.whole.subnets.iter().find(|subnet| subnet.name == self.marks.name(&network.name));
+            if let Some(old) = old.filter(|old| old.cidr != network.cidr) {
+                findings
+                    .error(path("cidr"), format!("cannot change from {}; give the network a new name too", old.cidr));
+            }
+            let external = network.external_network.as_ref();
+            (network.clone(), external.and_then(|name| findings.check(path("externalNetwork"), self.external(name))))
+        })
+        .collect()
+    }
+
+    pub fn groups(
+        &self,
+        hosts: &Wanted,
+        findings: &mut Findings,
+    ) -> (Vec<wanted::SecurityGroup>, BTreeMap<String, String>) {
+        let existing = [self.whole.security_groups.as_slice(), &self.whole.others.security_groups].concat();
+        let (mut new, mut borrowed) = (Vec::new(), BTreeMap::new());
+        let mut named: Vec<(String, &String)> = Vec::new();
+        for (host, server) in hosts.iter().rev() {
+            named.extend(server.security_groups.iter().map(|name| (format!("{}.securityGroups", host.path), name)));
+        }
+        while let Some((path, name)) = named.pop() {
+            match self.config.host_resources.security_group(name) {
+                Some(group) if new.contains(group) => {}
+                Some(group) => {
+                    new.push(group.clone());
+                    named.extend(group.rules.iter().filter_map(|rule| match &rule.peer {
+                        Peer::Group(peer) => Some((format!("{PLATFORM}.securityGroups"), peer)),
+                        Peer::Cidr(_) => None,
+                    }));
+                }
+                None => {
+                    let found = findings.check(path, pick("security group", &existing, name));
+                    borrowed.extend(found.map(|group| (name.clone(), group.id.clone())));
+                }
+            }
+        }
+        (new, borrowed)
+    }
+
+    pub fn legs(
+        &self,
+        host: &Host,
+        wanted: &wanted::Server,
+        old: Option<&Server>,
+        findings: &mut Findings,
+    ) -> Vec<Leg> {
+        let port_name = |number: usize| self.marks.name(&format!("{}:{number}", host.name));
+        let own = self.marks.share(self.whole.clone()).ports;
+        let stem = self.marks.port_stem(&host.name);
+        let mut free: Vec<_> = own.iter().filter(|port| port.name.starts_with(&stem)).collect();
+        // A port that is left over keeps its name until it is pruned.
+        let mut names = (0..).map(port_name).filter(|name| !own.iter().any(|port| port.name == *name));
+        let mut legs = Vec::new();
+        for (index, &Interface { ref link, fixed_ip }) in wanted.networks.iter().enumerate() {
+            let path = format!("{}.networks[{index}]", host.path);
+            if let Link::Port(name) = link {
+                legs.extend(findings.check(path, self.borrowed_port(name, old)).map(Leg::Borrowed));
+                continue;
+            }
+            let Some(spot) = findings.check(&path, self.spot(link)) else { continue };
+            let fits = |port: &&Port| {
+                self.is_on(port, &spot) && fixed_ip.is_none_or(|ip| port.fixed_ips.iter().any(|it| it.ip_address == ip))
+            };
+            let port = free.iter().position(fits).map(|position| free.remove(position).clone());
+            if let (None, Some(address), Spot::Existing(network, _)) = (&port, fixed_ip, &spot) {
+                findings.check(format!("{path}.fixedIP"), self.is_free(address, network, &own));
+            }
+            let name =
+                port.as_ref().map_or_else(|| names.next().expect("numbers do not end"), |port| port.name.clone());
+            legs.push(Leg::Own { name, spot, fixed_ip, port });
+        }
+        legs
+    }
+
+    fn borrowed_port(&self, name: &str, old: Option<&Server>) -> Result<Port, String> {
+        let port = pick("port", &self.answers.ports, name)?;
+        if port.device_id.is_empty() || old.is_some_and(|server| server.id == port.device_id) {
+            return Ok(port.clone());
+        }
+        Err(format!("port '{name}' is in use by {}", port.device_id))
+    }
+
+    fn spot(&self, link: &Link) -> Result<Spot, String> {
+        let Answers { networks, subnets, .. } = self.answers;
+        let on = |network: &str, subnets| Ok(Spot::Existing(pick("network", networks, network)?.clone(), subnets));
+        match link {
+            Link::Network(name) if self.config.host_resources.network(name).is_some() => Ok(Spot::New(name.clone())),
+            Link::Network(name) | Link::Port(name) => on(name, Vec::new()),
+            Link::Subnet(name) => {
+                let subnet = pick("subnet", subnets, name)?;
+                on(&subnet.network_id, vec![subnet.id.clone()])
+            }
+            Link::Cluster(()) if self.marks.abroad.is_some() => {
+                Err("the cluster's network is in another region".into())
+            }
+            Link::Cluster(()) => {
+                match self.whole.ports.iter().find(|it| it.name == self.marks.owner.name("master-0")) {
+                    Some(port) => on(&port.network_id, port.fixed_ips.iter().map(|it| it.subnet_id.clone()).collect()),
+                    None if self.with_cluster => Ok(Spot::Cluster),
+                    None => {
+                        Err("the cluster's network does not exist yet; `keelstack create cluster` makes both".into())
+                    }
+                }
+            }
+        }
+    }
+
+    fn is_on(&self, port: &Port, spot: &Spot) -> bool {
+        match spot {
+            Spot::Existing(network, subnets) => {
+                let in_subnet = port.fixed_ips.iter().any(|fixed| subnets.contains(&fixed.subnet_id));
+                port.network_id == network.id && (subnets.is_empty() || in_subnet)
+            }
+            Spot::New(name) => {
+                self.whole.networks.iter().any(|it| it.id == port.network_id && it.name == self.marks.name(name))
+            }
+            // A master's port is being made again, and nothing else says which network is the cluster's.
+            Spot::Cluster => true,
+        }
+    }
+
+    fn is_free(&self, address: IpAddr, network: &Network, own: &[Port]) -> Result<(), String> {
+        let subnets = self.answers.subnets.iter().filter(|subnet| subnet.network_id == network.id);
+        if !subnets.clone().any(|subnet| subnet.cidr.contains(&address)) {
+            let ranges: Vec<_> = subnets.map(|subnet| subnet.cidr.to_string()).collect();
+            return Err(format!("{address} is not on network '{}', which has {}", network.name, ranges.join(", ")));
+        }
+        let holds =
+            |port: &&Port| port.network_id == network.id && port.fixed_ips.iter().any(|it| it.ip_address == address);
+        match self.answers.ports.iter().find(holds).filter(|port| !has(own, &port.id)) {
+            Some(port) => Err(format!("{address} is taken by port {}", port.id)),
+            None => Ok(()),
+        }
+    }
+
+    pub fn address(
+        &self,
+        host: &Host,
+        wanted: &wanted::Server,
+        legs: &[Leg],
+        findings: &mut Findings,
+    ) -> Option<Address> {
+        let found = match wanted.floating_ip.as_ref()? {
+            HostAddress::Pool(name) => self.external(name).map(Address::Pool),
+            HostAddress::Existing(address) => self.borrowed_address(*address, legs).map(Address::Borrowed),
+        };
+        findings.check(format!("{}.floatingIP", host.path), found)
+    }
+
+    fn borrowed_address(&self, address: IpAddr, legs: &[Leg]) -> Result<FloatingIp, String> {
+        let mut all = self.whole.floating_ips.iter().chain(&self.whole.others.floating_ips);
+        let found = all.find(|it| it.floating_ip_address == Some(address));
+        let found = found.ok_or_else(|| format!("the project has no floating IP {address}"))?;
+        let own = self.marks.share(self.whole.clone()).ports;
+        let is_ours = |id: &str| has(&own, id) || legs.iter().filter_map(Leg::port).any(|port| port.id() == id);
+        match found.port_id.as_deref().filter(|id| !is_ours(id)) {
+            Some(port) => Err(format!("{address} is in use by port {port}")),
+            None => Ok(found.clone()),
+        }
+    }
+}
