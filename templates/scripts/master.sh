@@ -7,10 +7,13 @@ step_keys() {
     local status got
     umask 077
     status=$(outbound curl -gsS --connect-timeout 2 --max-time 60 -K "$CONFIG/keys.curl" \
-        -o "$STATE/keys.tar" -w '%{http_code}' 2> "$STATE/keys.error") ||
+        -o "$STATE/keys.tar" -w '%{http_code}' 2> "$STATE/keys.error") || {
+        # On libvirt the object is a drive: curl exits with 37 if that is missing, and has no status for it.
+        (($? != 37)) || give_up "the key token was refused or the key object is gone: there is no such drive"
         die "the key object is unreachable: $(cause < "$STATE/keys.error")"
+    }
     case $status in
-    200) ;;
+    200 | 000) ;;
     401 | 404) give_up "the key token was refused or the key object is gone: HTTP $status" ;;
     *) die "the key object is unreachable: HTTP $status" ;;
     esac

@@ -209,7 +209,7 @@ pub enum List {
     /// List the clusters in a project, those of openshift-install too
     #[command(after_help = examples!("keelstack list clusters --cloud mycloud"))]
     Clusters {
-        /// The entry in clouds.yaml [default: OS_CLOUD, the OS_* variables, or the only entry]
+        /// The entry in clouds.yaml, or a libvirt URI [default: OS_CLOUD, the OS_* variables, or the only entry]
         #[arg(long, value_name = "NAME")]
         cloud: Option<String>,
         #[command(flatten)]
@@ -310,7 +310,7 @@ pub struct WhichCluster {
     /// The cluster's ID, as `list clusters` shows it [default: the one in metadata.json]
     #[arg(long, value_name = "ID")]
     pub infra_id: Option<InfraId>,
-    /// The entry in clouds.yaml [default: the one in metadata.json, else as for `list clusters`]
+    /// The entry in clouds.yaml, or a libvirt URI [default: the one in metadata.json, else as for `list clusters`]
     #[arg(long, value_name = "NAME")]
     pub cloud: Option<String>,
 }

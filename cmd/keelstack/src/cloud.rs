@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use keelstack_cluster::Platform;
+use keelstack_config::is_libvirt;
 use keelstack_install::{Error, Target, Workspace};
+use keelstack_libvirt::Libvirt;
 use openstack_client::{Cloud, Credentials};
 
 use crate::{log, terminal};
@@ -22,6 +24,9 @@ pub async fn log_in(name: Option<&str>) -> anyhow::Result<Cloud> {
 
 /// One platform for each region, or with none, for the region of the credentials.
 async fn connect(name: Option<&str>, regions: &[String]) -> anyhow::Result<Vec<Arc<dyn Platform>>> {
+    if let Some(uri) = name.filter(|name| is_libvirt(name)) {
+        return Ok(vec![Arc::new(Libvirt::new(uri))]);
+    }
     let cloud = log_in(name).await?;
     let mut clouds = regions.iter().map(|region| cloud.in_region(region)).collect::<Result<Vec<_>, _>>()?;
     if clouds.is_empty() {
@@ -41,6 +46,9 @@ pub async fn named(name: Option<&str>) -> Result<Arc<dyn Platform>, Error> {
 /// A cluster that exists stays in its region, whichever one the credentials name today.
 pub async fn of_workspace(workspace: &Workspace) -> Result<Arc<dyn Platform>, Error> {
     log::conceal(workspace.secrets());
+    if workspace.config.libvirt.is_some() && !workspace.cloud().is_some_and(is_libvirt) {
+        return named(Some(&Libvirt::default_uri())).await;
+    }
     Ok(connect(workspace.cloud(), workspace.region().as_slice()).await?.swap_remove(0))
 }
 

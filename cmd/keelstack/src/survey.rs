@@ -1,6 +1,7 @@
 //! `create install-config`: a few questions, with the choices read from the cloud.
 
 mod choices;
+mod libvirt;
 mod questions;
 
 use std::net::IpAddr;
@@ -62,13 +63,19 @@ fn refuse_to_overwrite(directory: &Directory) -> Result<(), Error> {
 }
 
 async fn answers() -> Result<Value, Error> {
-    let name = match choices::clouds()? {
-        none if none.is_empty() => None,
-        clouds => Some(pick("Cloud", clouds).await?),
+    let mut clouds: Vec<_> =
+        choices::clouds()?.into_iter().map(|it| Choice::new(it.label, Some(Some(it.value)))).collect();
+    if clouds.is_empty() {
+        clouds.push(Choice::new("OpenStack, by the OS_* variables", Some(None)));
+    }
+    clouds.push(Choice::new("libvirt (virtual machines)", None));
+    let (platform, architecture) = if let Some(name) = pick("Cloud", clouds).await? {
+        // With no cloud to choose from, this says where credentials are looked for.
+        let (openstack, architecture) = platform(&cloud::log_in(name.as_deref()).await?).await?;
+        (json!({"openstack": openstack}), architecture)
+    } else {
+        (json!({"libvirt": libvirt::platform().await?}), None)
     };
-    // With no cloud to choose from, this says where credentials are looked for.
-    let cloud = cloud::log_in(name.as_deref()).await?;
-    let (openstack, architecture) = platform(&cloud).await?;
     let version = pick("Kubernetes version", choices::versions()).await?;
     let masters = [(3, "3 (survives the loss of one)"), (1, "1"), (5, "5 (survives the loss of two)")];
     let masters = pick("Masters", masters.map(|(count, label)| Choice::new(label, count)).into()).await?;
@@ -87,7 +94,7 @@ async fn answers() -> Result<Value, Error> {
         "kubernetes": {"version": version},
         "controlPlane": {"replicas": masters, "architecture": architecture},
         "compute": [{"name": "worker", "replicas": workers}],
-        "platform": {"openstack": openstack},
+        "platform": platform,
         "sshKey": ssh_key,
     })))
 }

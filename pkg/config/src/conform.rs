@@ -15,7 +15,6 @@ const REFUSED: &[(&str, &str)] = &[
     ("bootstrapInPlace", "is for installing from an ISO, not on OpenStack; remove it"),
     ("machines", "is the layout from before OpenShift 4.1; move its pools to controlPlane and compute"),
     ("networking.clusterNetworkMTU", "cannot be set on OpenStack; the MTU comes from the network"),
-    ("platform.libvirt", "libvirt is not supported yet; only platform.openstack is"),
 ];
 
 const MAX_ENTRIES: usize = 1000;
@@ -149,7 +148,7 @@ fn unknown_key(key: &str, node: &Node, parent: Field, parent_path: &str, report:
     }
     let refusal = REFUSED.iter().find(|(refused, _)| *refused == path).map(|(_, reason)| *reason);
     let is_platform = parent_path == "platform";
-    match refusal.or(is_platform.then_some("this platform is not supported; only platform.openstack is")) {
+    match refusal.or(is_platform.then_some("this platform is not supported; only openstack and libvirt are")) {
         Some(reason) if !matches!(node, Node::Null) => {
             report.error(&path, reason);
             if is_platform {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use crate::file::SourcePolicy;
-use crate::types::{Image, InstallConfig, Kubernetes, LoadBalancer, OpenStack, Pool, PullSecret, Reference};
+use crate::types::{InstallConfig, Kubernetes, Libvirt, LoadBalancer, OpenStack, Pool, PullSecret, Reference};
 
 /// Mappings of the user's own keys, in which null and empty values mean something.
 const VERBATIM: [&str; 7] =
@@ -72,10 +72,31 @@ impl InstallConfig {
             file["platform"] = json!({ "openstack": { "cloud": cloud, "externalNetwork": external_network } });
         }
         file["hosts"] = json!(self.hosts);
+        if let Some(libvirt) = &self.libvirt {
+            return self.move_to_libvirt(libvirt, file);
+        }
         let openstack = &mut file["platform"]["openstack"];
         openstack["networks"] = json!(self.host_resources.networks);
         openstack["securityGroups"] = json!(self.host_resources.security_groups);
         openstack["clusterTemplates"] = json!({ "templates": self.cluster_templates });
+    }
+
+    fn move_to_libvirt(&self, libvirt: &Libvirt, file: &mut Value) {
+        file["platform"] = json!({ "libvirt": {
+            "URI": self.platform.cloud,
+            "clusterOSImage": self.platform.image,
+            "emulation": libvirt.emulation,
+            "network": {
+                "name": libvirt.existing_network,
+                "cidr": libvirt.range,
+                "if": libvirt.bridge,
+                "dnsmasqOptions": each(&libvirt.dnsmasq_options, |(name, value)| json!({ "name": name, "value": value })),
+            },
+        } });
+        for (index, pool) in self.pools().enumerate().filter(|_| self.has_cluster()) {
+            let section = if index == 0 { &mut file["controlPlane"] } else { &mut file["compute"][index - 1] };
+            section["platform"] = json!({ "libvirt": libvirt.pools[&pool.name] });
+        }
     }
 }
 
@@ -127,7 +148,7 @@ fn platform(platform: &OpenStack) -> Value {
     };
     json!({
         "cloud": platform.cloud,
-        "clusterOSImage": platform.image.as_ref().map(image),
+        "clusterOSImage": platform.image,
         "clusterOSImageProperties": platform.image_properties,
         "externalNetwork": platform.external_network,
         "apiFloatingIP": text(platform.api_floating_ip),
@@ -143,19 +164,6 @@ fn platform(platform: &OpenStack) -> Value {
         "trunkSupport": platform.trunk_support,
         "cloudProvider": platform.cloud_provider,
     })
-}
-
-fn image(image: &Image) -> String {
-    match image {
-        Image::Named(name) => name.clone(),
-        Image::Url { url, sha256 } => {
-            let mut url = url.clone();
-            if let Some(sha256) = sha256 {
-                url.query_pairs_mut().append_pair("sha256", sha256);
-            }
-            url.into()
-        }
-    }
 }
 
 fn drop_unset(value: &mut Value) {

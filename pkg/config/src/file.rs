@@ -24,6 +24,7 @@ macro_rules! sections {
 }
 
 pub mod hosts;
+pub mod libvirt;
 pub mod magnum;
 
 sections! {
@@ -124,7 +125,7 @@ sections! {
         /// Servers are called `<infraID>-<name>-<n>`. Up to 30 lower-case letters, digits and dashes.
         /// Always `master` for the control plane. Default: `worker`.
         pub name: Option<String>,
-        /// The number of machines: 1 to 9 masters, and up to 5000 nodes in all. Default: 3.
+        /// The number of machines: 1 to 9 masters, and up to 5000 nodes in all. Default: 3, and 1 on libvirt.
         pub replicas: Option<u32>,
         /// The processor family, which is the same in all pools. Default: `amd64`.
         pub architecture: Option<Architecture>,
@@ -150,6 +151,8 @@ sections! {
     pub struct PoolPlatform {
         /// Overrides `platform.openstack.defaultMachinePlatform`, field by field. A list replaces a list.
         pub openstack: Machine,
+        /// Overrides `platform.libvirt.defaultMachinePlatform`, field by field.
+        pub libvirt: libvirt::Domain,
     }
 
     pub struct Machine {
@@ -224,8 +227,10 @@ sections! {
     }
 
     pub struct Platform {
-        /// Required. An OpenStack project.
+        /// An OpenStack project. Required, unless `libvirt` is set.
         pub openstack: Option<OpenStack>,
+        /// A libvirt daemon, in place of `openstack`.
+        pub libvirt: Option<libvirt::Libvirt>,
     }
 
     pub struct OpenStack {

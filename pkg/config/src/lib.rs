@@ -17,7 +17,7 @@ mod types;
 mod validate;
 mod yaml;
 
-pub use metadata::{InfraId, Metadata};
+pub use metadata::{InfraId, Metadata, is_libvirt};
 pub use problem::{Problem, Problems};
 pub use schema::{explain, json_schema, reference_markdown};
 pub use syntax::{check_base_domain, check_cluster_name, check_ssh_key};
@@ -53,7 +53,8 @@ pub fn parse(bytes: &[u8]) -> Result<Parsed, Rejected> {
         return Err(Problem::new(FILE_NAME, "must be a mapping of 'key: value' lines, such as 'apiVersion: v1'").into());
     };
     let mut report = problem::Report::default();
-    let file = conform::conform(&entries, &mut report);
+    let mut file = conform::conform(&entries, &mut report);
+    validate::fill_defaults(&mut file);
     match validate::validate(&file, &mut report) {
         Some(config) if report.errors.is_empty() => Ok(Parsed { config, warnings: report.warnings }),
         _ => Err(Rejected { problems: Problems(report.errors), warnings: report.warnings }),

@@ -76,6 +76,7 @@ pub struct Metadata {
     pub cluster_name: Option<String>,
     pub cluster_id: Option<String>,
     pub infra_id: InfraId,
+    /// An entry of `clouds.yaml`, or the URI of a libvirt daemon, which is then the project's ID too.
     pub cloud: Option<String>,
     pub project_id: Option<String>,
     pub regions: Vec<String>,
@@ -90,11 +91,25 @@ struct File {
     cluster_id: Option<String>,
     #[serde(rename = "infraID")]
     infra_id: InfraId,
+    #[serde(skip_serializing_if = "Option::is_none")]
     openstack: Option<OpenStackSection>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    libvirt: Option<LibvirtSection>,
     #[serde(rename = "featureSet")]
     feature_set: Option<String>,
     #[serde(rename = "customFeatureSet")]
     custom_feature_set: Option<serde_json::Value>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(expecting = "an object with uri")]
+struct LibvirtSection {
+    uri: String,
+}
+
+/// Whether the name of a cloud is the URI of a libvirt daemon.
+pub fn is_libvirt(cloud: &str) -> bool {
+    cloud.contains("://")
 }
 
 #[derive(Serialize, Deserialize)]
@@ -136,9 +151,13 @@ impl Metadata {
         let problem = |message: String| Problem::new(FILE_NAME, message);
         let (text, ..) = encoding_rs::UTF_8.decode(bytes);
         let file: File = serde_json::from_str(&text).map_err(|error| problem(error.to_string()))?;
+        let libvirt = file.libvirt.filter(|section| is_libvirt(&section.uri)).map(|LibvirtSection { uri }| {
+            OpenStackSection { cloud: Some(uri.clone()), identifier: None, project_id: Some(uri), regions: Vec::new() }
+        });
         let openstack = file
             .openstack
-            .ok_or_else(|| problem("there is no 'openstack' section, so this is not a cluster on OpenStack".into()))?;
+            .or(libvirt)
+            .ok_or_else(|| problem("it has no section for OpenStack or libvirt, so the cluster is elsewhere".into()))?;
         if let Some(tagged) = openstack.identifier.filter(|identifier| identifier.infra_id != file.infra_id) {
             return Err(problem(format!(
                 "infraID is {} but openstack.identifier.openshiftClusterID is {}; both must name the same cluster",
@@ -158,16 +177,18 @@ impl Metadata {
 
     /// One line, in the shape that `openshift-install` writes.
     pub fn to_json(&self) -> String {
+        let libvirt = self.cloud.clone().filter(|cloud| is_libvirt(cloud)).map(|uri| LibvirtSection { uri });
         let file = File {
             cluster_name: self.cluster_name.clone(),
             cluster_id: self.cluster_id.clone(),
             infra_id: self.infra_id.clone(),
-            openstack: Some(OpenStackSection {
+            openstack: libvirt.is_none().then(|| OpenStackSection {
                 cloud: self.cloud.clone(),
                 identifier: Some(Identifier { infra_id: self.infra_id.clone() }),
                 project_id: self.project_id.clone(),
                 regions: self.regions.clone(),
             }),
+            libvirt,
             feature_set: Some(String::new()),
             custom_feature_set: None,
         };

@@ -2,6 +2,7 @@
 
 pub mod host;
 mod kubernetes;
+mod libvirt;
 mod magnum;
 mod networking;
 mod openstack;
@@ -13,6 +14,7 @@ use std::collections::{BTreeMap, HashSet};
 pub(crate) use host::*;
 pub use host::{Host, HostResources, User, UserData};
 pub use kubernetes::{Images, Ingress, Kubernetes, Patches, Version};
+pub use libvirt::{Domain, Guest, Libvirt, VolumeFormat};
 pub use magnum::ClusterTemplate;
 pub use networking::{ClusterNetwork, NetworkType, Networking, allocation_pools};
 pub(crate) use networking::{host, offset};
@@ -51,7 +53,9 @@ pub struct InstallConfig {
     /// PEM certificates, ending in a newline.
     pub additional_trust_bundle: Option<String>,
     pub image_sources: Vec<ImageSource>,
+    /// On libvirt this has only the URI as `cloud`, the nodes' image and the VIPs.
     pub platform: OpenStack,
+    pub libvirt: Option<Libvirt>,
     pub hosts: Vec<Host>,
     pub host_resources: HostResources,
     /// By name. `None` if the file does not speak of templates.

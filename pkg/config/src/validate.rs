@@ -4,12 +4,14 @@ mod access;
 mod clusterless;
 mod distribution;
 mod hosts;
+mod libvirt;
 mod magnum;
 mod networking;
 mod openstack;
 mod pools;
 mod vips;
 
+pub(crate) use self::libvirt::fill_defaults;
 use crate::file::File;
 use crate::problem::Report;
 use crate::syntax::{self, MAX_DOMAIN};
@@ -20,8 +22,11 @@ pub(crate) fn validate(file: &File, report: &mut Report) -> Option<InstallConfig
     if file.api_version.is_none() {
         report.error("apiVersion", "is missing; add 'apiVersion: v1'");
     }
-    let config =
+    let mut config =
         if clusterless::applies(file) { Some(clusterless::config(file, report)) } else { cluster(file, report) };
+    if let Some(config) = &mut config {
+        libvirt::complete(file, config, report);
+    }
     let section = file.platform.openstack.as_ref();
     let host_resources = section.map(|section| hosts::resources(section, report)).unwrap_or_default();
     let context = hosts::Context {
@@ -45,7 +50,10 @@ fn cluster(file: &File, report: &mut Report) -> Option<InstallConfig> {
     let (control_plane, compute) = pools::pools(file, distribution, report);
     let nodes = compute.iter().chain([&control_plane]).map(|pool| u128::from(pool.replicas)).sum();
     let networking = networking::networking(&file.networking, distribution, report);
-    let platform = openstack::platform(file, distribution, networking.as_ref(), report);
+    let platform = match &file.platform.libvirt {
+        Some(section) => Some(libvirt::platform(section, distribution, networking.as_ref(), report)),
+        None => openstack::platform(file, distribution, networking.as_ref(), report),
+    };
     if let (Some(networking), Some(platform)) = (&networking, &platform) {
         networking::check_room(networking, platform, nodes, report);
     }
@@ -69,6 +77,7 @@ fn cluster(file: &File, report: &mut Report) -> Option<InstallConfig> {
         additional_trust_bundle,
         image_sources,
         platform: platform?,
+        libvirt: None,
         hosts: Vec::new(),
         host_resources: HostResources::default(),
         cluster_templates: None,

@@ -36,11 +36,12 @@ pub async fn pick<T>(question: &'static str, mut choices: Vec<Choice<T>>) -> Res
 /// Asks again until `read` accepts the answer.
 pub async fn type_in<T: Send + 'static>(
     question: &'static str,
-    default: &'static str,
+    default: impl Into<String>,
     read: fn(&str) -> Result<T, String>,
 ) -> Result<T, Error> {
+    let default = default.into();
     ask(move |theme| {
-        let input = Input::with_theme(theme).with_prompt(question).default(default.to_owned());
+        let input = Input::with_theme(theme).with_prompt(question).default(default);
         let text = input.validate_with(|text: &String| read(text.trim()).map(drop)).interact_text()?;
         Ok(read(text.trim()).expect("the answer was checked"))
     })

@@ -5,6 +5,7 @@ mod client;
 mod commands;
 mod diagnose;
 mod hosts;
+mod libvirt;
 mod magnum;
 mod openshift;
 mod reports;

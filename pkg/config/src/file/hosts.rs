@@ -11,9 +11,10 @@ sections! {
     pub struct Host {
         /// Required. Up to 30 lower-case letters, digits and dashes. The machine is called `<infraID>-<name>`.
         pub name: Option<String>,
-        /// Required. The name or ID of an image in Glance.
+        /// Required on OpenStack: the name or ID of an image in Glance. On libvirt, a URL like `clusterOSImage`;
+        /// without one the disk is empty.
         pub image: Option<String>,
-        /// Required. The name or ID of a flavor.
+        /// Required on OpenStack. The name or ID of a flavor.
         pub flavor: Option<String>,
         /// The region of the host and of all that it uses. Default: that of the credentials.
         pub region: Option<String>,
@@ -44,6 +45,8 @@ sections! {
         pub user_data: UserData,
         /// How `users` is written. Default: from the image's `os_distro`, else `cloud-init`.
         pub user_data_format: Option<UserDataFormat>,
+        /// The machine on libvirt.
+        pub libvirt: super::libvirt::Domain,
     }
 
     pub struct Keypair {

@@ -29,6 +29,9 @@ pub struct Host {
     /// Present exactly on OpenStack.
     #[serde(flatten)]
     pub server: Option<Server>,
+    /// Present exactly on libvirt.
+    #[serde(flatten)]
+    pub guest: Option<super::Guest>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

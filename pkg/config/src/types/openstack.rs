@@ -117,3 +117,22 @@ impl fmt::Display for ControlPlanePort {
         self.network.iter().try_for_each(|network| write!(f, " on {network}"))
     }
 }
+
+/// As it is written in the file.
+impl fmt::Display for Image {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Named(name) => name.fmt(f),
+            Self::Url { url, sha256: None } => url.fmt(f),
+            Self::Url { url, sha256: Some(sum) } => {
+                url.clone().query_pairs_mut().append_pair("sha256", sum).finish().fmt(f)
+            }
+        }
+    }
+}
+
+impl serde::Serialize for Image {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}

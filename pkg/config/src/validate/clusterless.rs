@@ -20,6 +20,7 @@ pub(super) fn applies(file: &File) -> bool {
         file.kubernetes.is_some(),
         file.pull_secret.is_some(),
         file.compute.is_some(),
+        file.platform.libvirt.as_ref().is_some_and(|section| section.image.is_some()),
         file.control_plane.replicas.is_some(),
         openstack.is_some_and(|section| section.image.is_some()),
     ];
@@ -29,7 +30,7 @@ pub(super) fn applies(file: &File) -> bool {
 /// The cluster's part of such a file: no machines and no ranges.
 pub(super) fn config(file: &File, report: &mut Report) -> InstallConfig {
     let section = file.platform.openstack.as_ref();
-    if section.is_none() {
+    if section.is_none() && file.platform.libvirt.is_none() {
         report.error("platform.openstack", "is missing; it names the cloud");
     }
     let for_nodes = [
@@ -65,6 +66,7 @@ pub(super) fn config(file: &File, report: &mut Report) -> InstallConfig {
             external_network: section.and_then(|section| section.external_network.clone()),
             ..OpenStack::default()
         },
+        libvirt: None,
         hosts: Vec::new(),
         host_resources: HostResources::default(),
         cluster_templates: None,

@@ -36,7 +36,8 @@ pub(super) fn hosts(file: &File, context: &Context, report: &mut Report) -> Vec<
         }
         let users = if user_data.is_some() { Vec::new() } else { users(&section.users, &path, context, report) };
         let server = servers.server(section, &path, report);
-        Host { name, path, users, user_data, user_data_format: section.user_data_format, server }
+        let guest = file.platform.libvirt.as_ref().map(|_| super::libvirt::guest(section, &path, report));
+        Host { name, path, users, user_data, user_data_format: section.user_data_format, server, guest }
     };
     file.hosts.iter().flatten().enumerate().map(host).collect()
 }

@@ -137,7 +137,7 @@ fn external_dns(texts: &[String], creates_network: bool, report: &mut Report) ->
     servers
 }
 
-fn image(text: &str) -> Result<Image, String> {
+pub(super) fn image(text: &str) -> Result<Image, String> {
     if !text.contains("://") {
         return Ok(Image::Named(text.to_owned()));
     }

@@ -77,3 +77,23 @@ fn a_template_overrides_fields_and_merges_labels_as_text() {
     assert_eq!((&*plain.image, plain.floating_ips, &*other.image, other.floating_ips), ("a", true, "b", false));
     assert_eq!([&other.labels["on"], &other.labels["tag"], &plain.labels["tag"]], ["true", "1.20", "1"]);
 }
+
+#[test]
+fn a_libvirt_config_of_openshift_install_loads_with_its_defaults() {
+    let text = format!(
+        "{ALONE}baseDomain: example.com
+pullSecret: '{}'
+compute: [{{name: worker, platform: {{libvirt: {{}}}}}}]
+platform:
+  libvirt:
+    URI: qemu+tcp://192.168.122.1/system
+    network: {{if: tt0, dnsmasqOptions: [{{name: address, value: /.apps.demo.example.com/192.168.126.7}}]}}
+",
+        crate::PULL_SECRET
+    );
+    let old = parsed(&text);
+    assert_eq!(old.warnings, []);
+    assert_eq!(old.config.pools().map(|pool| pool.replicas).collect::<Vec<_>>(), [1, 1]);
+    assert_eq!(crate::strings(&old.config.platform.vips()), ["192.168.126.5", "192.168.126.7"]);
+    assert_eq!(config(&old.config.effective_yaml()).libvirt, old.config.libvirt);
+}

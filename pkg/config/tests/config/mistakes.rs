@@ -53,7 +53,7 @@ fn keys_and_types() {
         os: {trunkSupport: maybe} => os.trunkSupport: true or false
         os: {external_network: x} => os.external_network: 'externalNetwork'
         platform: {openstack: null} => platform.openstack: missing
-        platform: {openstack: null, libvirt: {}} => platform.libvirt: not supported
+        platform: {openstack: null, libvirt: {}} => platform.libvirt.clusterOSImage: missing
         platform: {openstack: null, none: {}} => platform.none: not supported
         machines: [{name: web}] => machines: before OpenShift 4.1",
     );

@@ -29,8 +29,7 @@ pub(super) fn add(
     let (workspace, order) = (workspace.clone(), order.clone());
     let written = graph.add(METADATA, identity, move |step, ()| async move {
         let mut fields = workspace.config.fixed_fields();
-        fields
-            .retain(|path, _| cluster.is_some() || ["metadata.name", "platform.libvirt.URI"].contains(&path.as_str()));
+        fields.retain(|path, _| cluster.is_some() || path == "metadata.name");
         let user_data_format = cluster.map_or(UserDataFormat::CloudInit, |(format, _)| format);
         let pinned = Pinned { cloud, project_id, region, user_data_format, fields };
         let note = |state: &mut State| {

@@ -99,3 +99,18 @@ fn ctrl_c_leaves_no_file_and_a_usable_terminal() {
     assert!(terminal.echoes() && terminal.screen.rfind("\x1b[?25h") > terminal.screen.rfind("\x1b[?25l"));
     assert!(!cluster.dir().exists());
 }
+
+#[test]
+fn libvirt_is_offered_and_needs_no_credentials() {
+    let cluster = Cluster::cloudless("libvirt.yaml");
+    fs::remove_dir_all(cluster.dir()).unwrap();
+    fs::write(cluster.clouds_yaml(), "clouds: {}").unwrap();
+    let mut terminal = Terminal::start(&cluster.command(&["create", "install-config"]));
+    terminal.answer("Cloud", "libvirt").answer("libvirt URI", "").answer("cloud image", "file:///srv/debian.qcow2");
+    for question in &QUESTIONS[7..] {
+        terminal.answer(question, "");
+    }
+    terminal.exits(0);
+    assert_eq!(written(&cluster)["platform"]["libvirt"]["URI"], std::env::var("LIBVIRT_DEFAULT_URI").unwrap());
+    cluster.run(&["validate"]).succeeds();
+}
