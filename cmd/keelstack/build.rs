@@ -1,5 +1,6 @@
 //! Records the commit that `keelstack version` shows.
 
+use std::path::Path;
 use std::process::Command;
 
 fn git(args: &[&str]) -> Option<String> {
@@ -10,5 +11,7 @@ fn git(args: &[&str]) -> Option<String> {
 fn main() {
     let commit = git(&["rev-parse", "HEAD"]).unwrap_or_else(|| "unknown".to_owned());
     println!("cargo::rustc-env=KEELSTACK_COMMIT={commit}");
-    println!("cargo::rerun-if-changed=build.rs");
+    // The reflog grows whenever HEAD moves. Cargo would rebuild every time for a file that does not exist.
+    let reflog = git(&["rev-parse", "--git-path", "logs/HEAD"]).filter(|path| Path::new(path).exists());
+    println!("cargo::rerun-if-changed={}", reflog.as_deref().unwrap_or("build.rs"));
 }
