@@ -14,6 +14,7 @@ const LAUNCH: &[&str] = &["create", "cluster", "--no-wait"];
 
 /// The clusters boot side by side, since each spends most of its time waiting for a node to give up on a step.
 #[test]
+#[ignore = "slow; hack/test --all runs it"]
 fn each_fault_of_booted_nodes_is_named() {
     let project = &Project::for_nodes();
     std::thread::scope(|scope| {

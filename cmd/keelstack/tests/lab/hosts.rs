@@ -73,6 +73,7 @@ fn the_example_converges_follows_edits_and_keeps_its_data() {
 }
 
 #[test]
+#[ignore = "slow; hack/test --all runs it"]
 fn hosts_in_two_regions_borrow_what_exists_and_leave_it_as_it_was() {
     let (project, proxy) = (Project::new(), Proxy::start());
     let mut neighbours = Neighbours::move_into(&project);

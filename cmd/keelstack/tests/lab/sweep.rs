@@ -29,6 +29,7 @@ platform: {openstack: {clusterOSImage: 'file://IMAGE', trunkSupport: true, ingre
 }
 
 #[test]
+#[ignore = "slow; hack/test --all runs it"]
 fn behind_octavia_on_a_borrowed_network_and_floating_ip() {
     sweep(0, &|neighbours| {
         let mut patch = serde_json::from_str(&neighbours.lend()).unwrap();
@@ -42,6 +43,7 @@ platform: {openstack: {loadBalancer: {type: Octavia}, trunkSupport: false}}";
 
 /// No cluster, and one of each kind that only hosts and templates have.
 #[test]
+#[ignore = "slow; hack/test --all runs it"]
 fn hosts_and_a_cluster_template() {
     sweep(0, &|_| {
         "baseDomain: null

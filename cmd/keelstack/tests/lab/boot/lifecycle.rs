@@ -25,6 +25,7 @@ compute:
 ";
 
 #[test]
+#[ignore = "slow; hack/test --all runs it"]
 fn a_cluster_resumes_scales_and_is_repaired_until_it_has_no_quorum() {
     let project = Project::for_nodes();
     let proxy = Proxy::start();

@@ -105,12 +105,13 @@ fn libvirt_is_offered_and_needs_no_credentials() {
     let cluster = Cluster::cloudless("libvirt.yaml");
     fs::remove_dir_all(cluster.dir()).unwrap();
     fs::write(cluster.clouds_yaml(), "clouds: {}").unwrap();
-    let mut terminal = Terminal::start(&cluster.command(&["create", "install-config"]));
+    let uri = std::env::var("LIBVIRT_DEFAULT_URI").expect("the lab names its own daemon");
+    let mut terminal = Terminal::start(cluster.command(&["create", "install-config"]).env("LIBVIRT_DEFAULT_URI", &uri));
     terminal.answer("Cloud", "libvirt").answer("libvirt URI", "").answer("cloud image", "file:///srv/debian.qcow2");
     for question in &QUESTIONS[7..] {
         terminal.answer(question, "");
     }
     terminal.exits(0);
-    assert_eq!(written(&cluster)["platform"]["libvirt"]["URI"], std::env::var("LIBVIRT_DEFAULT_URI").unwrap());
+    assert_eq!(written(&cluster)["platform"]["libvirt"]["URI"], uri);
     cluster.run(&["validate"]).succeeds();
 }

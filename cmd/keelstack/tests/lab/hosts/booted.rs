@@ -10,6 +10,7 @@ use crate::support::{Cluster, Neighbours, Project, eventually, text};
 const SERVE: &str = "for port in 80 8080; do sudo systemd-run python3 -m http.server $port || exit; done";
 
 #[test]
+#[ignore = "slow; hack/test --all runs it"]
 fn a_web_server_on_an_existing_network_lets_in_its_user_and_only_its_ports_and_is_a_bastion() {
     let project = Project::for_nodes();
     let neighbours = Neighbours::move_into(&project);

@@ -9,6 +9,7 @@ use super::{CREATE, DESTROY, NO_WAIT, openshift, shim_token, user_data};
 use crate::support::{Cluster, Fault, Listing, Output, Project, Proxy, text};
 
 #[test]
+#[ignore = "slow; hack/test --all runs it"]
 fn an_install_that_is_killed_in_each_phase_completes_and_leaves_nothing() {
     let (project, proxy) = (Project::new(), Proxy::start());
     let (cluster, mut files) = openshift(&project, "");

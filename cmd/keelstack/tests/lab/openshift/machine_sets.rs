@@ -24,6 +24,7 @@ fn members(project: &Project, id: &str, role: &str) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "slow; hack/test --all runs it"]
 fn the_clusters_own_workers_are_balanced_and_never_pruned() {
     let project = Project::new();
     let (cluster, mut files) = openshift(&project, CONFIG);

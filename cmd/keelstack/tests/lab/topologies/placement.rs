@@ -29,6 +29,7 @@ fn both_kinds_of_anti_affinity_put_three_masters_on_three_hosts() {
 }
 
 #[test]
+#[ignore = "slow; hack/test --all runs it"]
 fn each_pool_gets_its_zones_volumes_and_policy_and_leaves_nothing() {
     let project = Project::new();
     let before = project.listing();
