@@ -34,8 +34,8 @@ use crate::{CONFIG, Class, Error, Target};
 /// Of the platform's addresses of each kind, so many are tried as the way in.
 const WAYS_TRIED: usize = 5;
 const NODES_AT_ONCE: usize = 64;
-/// A new floating IP or rule takes a moment to work.
-const DOOR_PATIENCE: Duration = Duration::from_mins(1);
+/// On a busy cloud, a new floating IP or rule can take over a minute to work.
+const DOOR_PATIENCE: Duration = Duration::from_mins(3);
 const DOOR_PAUSE: Duration = Duration::from_millis(500);
 
 /// What the user adds to that which the platform tells.
