@@ -68,7 +68,9 @@ class Bench:
             self.table.add("installed: analyze", self.keelstack.run("analyze"))
             terraform.configure(2, "node", rules_in(self.cloud))
             self.table.add("installed: destroy cluster", self.keelstack.run(DESTROY))
-            self.table.add("Terraform and kubeadm: to Ready", terraform.run(APPLY) + terraform.script("kubeadm.py"))
+            applied = terraform.run(APPLY)
+            self.table.add("Terraform alone", applied)
+            self.table.add("Terraform and kubeadm: to Ready", applied + terraform.script("kubeadm.py"))
             # Quicker than Terraform's own destroy, which is not measured here.
             self.keelstack.run(f"{DESTROY} --infra-id bench-terra --cloud lab")
             (terraform.directory / "terraform.tfstate").unlink()
