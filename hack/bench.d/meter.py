@@ -30,12 +30,23 @@ class Forwarder(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     server: Meter
 
+    def read_body(self) -> bytes:
+        if "Transfer-Encoding" not in self.headers:
+            return self.rfile.read(int(self.headers["Content-Length"] or 0))
+        del self.headers["Transfer-Encoding"]
+        chunks = []
+        while size := int(self.rfile.readline(), 16):
+            chunks.append(self.rfile.read(size))
+            self.rfile.readline()
+        self.rfile.readline()
+        return b"".join(chunks)
+
     def forward(self) -> None:
         url, began = urlsplit(self.path), time.monotonic()
         if url.hostname != LAB:
             return self.send_error(403)
         self.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        body = self.rfile.read(int(self.headers["Content-Length"] or 0))
+        body = self.read_body()
         time.sleep(self.server.latency)
         upstream = http.client.HTTPConnection(LAB, url.port)
         upstream.request(self.command, self.path.split(url.netloc, 1)[1], body or None, dict(self.headers))

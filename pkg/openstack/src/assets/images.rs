@@ -1,6 +1,7 @@
 //! What goes into Glance: the nodes' image, if it comes from a URL, and the masters' keys.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use backon::Retryable;
@@ -27,6 +28,8 @@ const IGNITION: &str = "ignition";
 const SOURCE: &str = "keelstack_source";
 /// Stands for a token in a plan, and is longer than Keystone's, for the measure of the user data.
 const PLANNED_TOKEN_LENGTH: usize = 320;
+/// Glance may never notice that an upload was cut, and then says "saving" for good.
+const SAVING_PATIENCE: Duration = Duration::from_mins(2);
 const CHUNK_BYTES: usize = 1 << 20;
 
 enum Content {
@@ -166,9 +169,10 @@ async fn fill(step: &Step, scope: &Scope, id: &str, content: &Content) -> anyhow
     let Err(error) = scope.cloud.upload_image(id, content.body(step).await?).await else { return Ok(()) };
     // The data may be there, and only the reply lost.
     let images = listing::<Image>(&scope.cloud, vec![("tag", scope.owner.tag.clone())]);
+    let began = Instant::now();
     watch(&images, id, |image| match image.map(|image| image.status.as_str()) {
         Some("active") => Ok(Some(())),
-        Some("saving") => Ok(None),
+        Some("saving") if began.elapsed() < SAVING_PATIENCE => Ok(None),
         _ => bail!(error.clone()),
     })
     .await
