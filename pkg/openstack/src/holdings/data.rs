@@ -15,7 +15,7 @@ use super::items::item;
 use crate::inventory::has;
 use crate::owner::{self, Owner};
 use crate::scope::{Listing, Scope, listing, watch};
-use crate::teardown::{add_volume, deletion, label};
+use crate::teardown::{add_foreign_hold, add_volume, deletion, label};
 use crate::write;
 
 const CINDER_CLUSTER: &str = "cinder.csi.openstack.org/cluster";
@@ -87,10 +87,7 @@ impl Data {
         for volume in &self.volumes {
             let of_it = self.snapshots.iter().zip(&snapshots).filter(|(snapshot, _)| snapshot.volume_id == volume.id);
             let mut parents: Vec<_> = of_it.map(|(_, gone)| *gone).chain(ends.iter().copied()).collect();
-            if let Some(foreign) = volume.attachments.iter().find(|it| !has(servers, &it.server_id)) {
-                let cause = format!("server {} has it attached, and is not this cluster's", foreign.server_id);
-                parents.push(crate::teardown::add_blocked(graph, format!("volume {}", label(volume)), cause));
-            }
+            parents.extend(add_foreign_hold(graph, volume, servers));
             add_volume(graph, scope, volume.clone(), parents);
         }
         let share_snapshots = add_all(graph, scope, &self.share_snapshots, ends);

@@ -51,15 +51,12 @@ impl Teardown<'_> {
     pub(super) fn add_storage(&mut self, graph: &mut Graph) {
         let servers = &self.doomed.servers;
         for volume in &self.doomed.root_volumes {
-            let gone = if let Some(foreign) = volume.attachments.iter().find(|it| !has(servers, &it.server_id)) {
-                let cause = format!("server {} has it attached, and is not this cluster's", foreign.server_id);
-                add_blocked(graph, format!("volume {}", label(volume)), cause)
-            } else {
+            let gone = add_foreign_hold(graph, volume, servers).unwrap_or_else(|| {
                 let holds = |server: &&Server| {
                     server.name == volume.name || volume.attachments.iter().any(|it| it.server_id == server.id)
                 };
                 add_volume(graph, self.scope, volume.clone(), self.ends(servers.iter().filter(holds)))
-            };
+            });
             self.gone.insert(volume.id.clone(), gone);
         }
         for image in &self.doomed.images {
@@ -98,6 +95,13 @@ pub fn add_balancer(graph: &mut Graph, scope: &Arc<Scope>, balancer: LoadBalance
         step.perform(change, remove(&step, &scope, &scope.balancers, balancer, next)).await
     });
     gone.done()
+}
+
+/// An asset that fails, if a server other than the cluster's `servers` has the volume attached.
+pub fn add_foreign_hold(graph: &mut Graph, volume: &Volume, servers: &[Server]) -> Option<Done> {
+    let foreign = volume.attachments.iter().find(|it| !has(servers, &it.server_id))?;
+    let cause = format!("server {} has it attached, and is not this cluster's", foreign.server_id);
+    Some(add_blocked(graph, format!("volume {}", label(volume)), cause))
 }
 
 /// Nova may be deleting it already, or be about to let go of it.
