@@ -7,13 +7,15 @@ use futures::future::BoxFuture;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep_until};
 
-const SHORTEST_PAUSE: Duration = Duration::from_millis(150);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 
 type Fetch<T> = Box<dyn Fn() -> BoxFuture<'static, anyhow::Result<T>> + Send + Sync>;
 
 struct Round<T> {
     began: Instant,
     ended: Instant,
+    /// How long the round before took.
+    time_before: Duration,
     value: Arc<T>,
 }
 
@@ -38,8 +40,20 @@ impl<T> Poller<T> {
     }
 
     /// Polls until `check` gives a value or an error. It sees only rounds that began after this call.
-    pub async fn until<R>(&self, mut check: impl FnMut(&T) -> anyhow::Result<Option<R>>) -> anyhow::Result<R> {
-        let mut since = Instant::now();
+    pub async fn until<R>(&self, check: impl FnMut(&T) -> anyhow::Result<Option<R>>) -> anyhow::Result<R> {
+        self.until_since(Instant::now(), check).await
+    }
+
+    /// The same, but the latest round counts too: for a wait that follows no write of its own.
+    pub async fn until_from_latest<R>(&self, check: impl FnMut(&T) -> anyhow::Result<Option<R>>) -> anyhow::Result<R> {
+        self.until_since(self.created, check).await
+    }
+
+    async fn until_since<R>(
+        &self,
+        mut since: Instant,
+        mut check: impl FnMut(&T) -> anyhow::Result<Option<R>>,
+    ) -> anyhow::Result<R> {
         loop {
             let (began, value) = self.round_after(since).await?;
             if let Some(result) = check(&value)? {
@@ -55,13 +69,14 @@ impl<T> Poller<T> {
             if round.began >= since {
                 return Ok((round.began, Arc::clone(&round.value)));
             }
-            // A service that answers slowly, or a wait that drags on, gets asked less often.
-            let pause = (round.ended - round.began).max(self.created.elapsed() / 100);
+            // A service that is slow twice in a row, or a wait that drags on, gets asked less often.
+            let pause = (round.ended - round.began).min(round.time_before).max(self.created.elapsed() / 100);
             sleep_until(round.ended + pause.clamp(SHORTEST_PAUSE, self.longest_pause)).await;
         }
         let began = Instant::now();
         let value = Arc::new((self.fetch)().await?);
-        *last = Some(Round { began, ended: Instant::now(), value: Arc::clone(&value) });
+        let time_before = last.as_ref().map_or(Duration::ZERO, |round| round.ended - round.began);
+        *last = Some(Round { began, ended: Instant::now(), time_before, value: Arc::clone(&value) });
         Ok((began, value))
     }
 }

@@ -9,6 +9,7 @@ mod ports;
 mod security_groups;
 mod server_groups;
 mod servers;
+mod spread;
 mod volumes;
 
 use std::collections::BTreeMap;
@@ -48,6 +49,7 @@ pub struct Assets {
     image: Option<Output<String>>,
     /// The server that the next one of a pool and zone must wait for.
     turns: BTreeMap<(String, Option<String>), Done>,
+    placements: BTreeMap<(String, Option<String>), Output<spread::Placed>>,
     masters: Vec<Output<Option<String>>>,
     /// What workers wait for.
     master_requests: Vec<Done>,
@@ -75,6 +77,7 @@ impl Assets {
             image: None,
             turns: BTreeMap::new(),
             masters: Vec::new(),
+            placements: BTreeMap::new(),
             master_requests: Vec::new(),
             tags: Vec::new(),
         }

@@ -1,5 +1,7 @@
 //! What proves that a resource is one cluster's. Every item that a service returns passes through here.
 
+use std::collections::BTreeMap;
+
 use keelstack_config::InfraId;
 use openstack_client::{
     ApplicationCredential, FloatingIp, Image, LoadBalancer, SecurityGroup, Server, ServerGroup, Tagged, Volume,
@@ -7,6 +9,7 @@ use openstack_client::{
 
 /// The key of the tag, and of servers' and volumes' metadata. Its value is the infra ID.
 pub const KEY: &str = "openshiftClusterID";
+pub const BORROWED: &str = "dual-stack-vips-port";
 const MADE_FOR: &str = "Created by keelstack for ";
 const UPSTREAM_DESCRIPTION: &str = "Created By OpenShift Installer";
 const SERVICE: &str = "Kubernetes external service ";
@@ -37,7 +40,12 @@ impl Owner {
 
     /// On a port that the user made for a VIP.
     pub fn borrowed_tag(&self) -> String {
-        self.name("dual-stack-vips-port")
+        self.name(BORROWED)
+    }
+
+    /// `openshift-install`'s name for the image that it uploads, whatever the system.
+    pub fn image_name(&self) -> String {
+        self.name("rhcos")
     }
 
     /// On the network that `openshift-install` put its nodes on.
@@ -61,9 +69,13 @@ impl Owner {
         item.project_id() == self.project_id && (by_terraform || item.description().ends_with(&by_cluster_api))
     }
 
+    pub fn is_named_in(&self, metadata: &BTreeMap<String, String>, key: &str) -> bool {
+        metadata.get(key).is_some_and(|id| id == self.id.as_str())
+    }
+
     pub fn owns_server(&self, server: &Server) -> bool {
-        let marked = server.metadata.get(KEY).is_some_and(|id| id == self.id.as_str());
-        server.tenant_id == self.project_id && (marked || server.tags.contains(&self.tag))
+        server.tenant_id == self.project_id
+            && (self.is_named_in(&server.metadata, KEY) || server.tags.contains(&self.tag))
     }
 
     pub fn owns_image(&self, image: &Image) -> bool {
@@ -86,7 +98,7 @@ impl Owner {
     }
 
     pub fn made_volume(&self, volume: &Volume) -> bool {
-        volume.description == self.description && volume.metadata.get(KEY).is_some_and(|id| id == self.id.as_str())
+        volume.description == self.description && self.is_named_in(&volume.metadata, KEY)
     }
 
     /// The disk of a node, which holds no data of the user's.

@@ -1,16 +1,17 @@
 //! One cluster's view of a cloud: who it is, and the polls that its assets share.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use keelstack_asset::Poller;
 use keelstack_config::InfraId;
-use openstack_client::{Cloud, Error, Image, LoadBalancer, Resource, Server, Volume};
+use openstack_client::{BriefServer, Cloud, Error, Image, LoadBalancer, Resource, Server, Volume};
 
 use crate::machines;
 use crate::owner::Owner;
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const CLOSER_LOOK: Duration = Duration::from_secs(10);
 
 pub type Listing<T> = Arc<Poller<Vec<T>>>;
 
@@ -18,6 +19,8 @@ pub struct Scope {
     pub cloud: Cloud,
     pub owner: Owner,
     pub servers: Listing<Server>,
+    pub existing: Listing<BriefServer>,
+    pub building: Listing<BriefServer>,
     pub volumes: Listing<Volume>,
     pub balancers: Listing<LoadBalancer>,
 }
@@ -25,8 +28,11 @@ pub struct Scope {
 impl Scope {
     pub fn new(cloud: &Cloud, infra_id: &InfraId) -> Arc<Self> {
         let owner = Owner::new(infra_id, cloud.project_id());
+        let by_name = ("name", format!("^{infra_id}-"));
         Arc::new(Self {
-            servers: listing(cloud, vec![("name", format!("^{infra_id}-"))]),
+            servers: listing(cloud, vec![by_name.clone()]),
+            existing: listing(cloud, vec![by_name.clone()]),
+            building: listing(cloud, vec![by_name, ("status", "BUILD".to_owned())]),
             volumes: listing(cloud, vec![]),
             balancers: listing(cloud, vec![("project_id", owner.project_id.clone())]),
             cloud: cloud.clone(),
@@ -67,6 +73,12 @@ pub fn listing<T: Resource>(cloud: &Cloud, filters: Vec<(&'static str, String)>)
             Ok(cloud.list(&filters).await?)
         }
     })
+}
+
+/// The cheap part of a wait. It says no after a while, as a cloud may ignore a filter or give up on a server.
+pub async fn leaves_soon(listing: &Listing<BriefServer>, id: &str) -> anyhow::Result<bool> {
+    let began = Instant::now();
+    watch(listing, id, |it| Ok((it.is_none() || began.elapsed() > CLOSER_LOOK).then_some(it.is_none()))).await
 }
 
 /// Polls until `check` gives a value or an error. It gets `None` once the item is gone.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use keelstack_asset::{Action, Change, Done, Graph};
 use openstack_client::Resource;
 
-pub use self::compute::{add_balancer, add_foreign_hold, add_server, add_volume};
+pub use self::compute::{add_balancer, add_foreign_hold, add_server, add_stored, add_volume, remove_server};
 use crate::inventory::Inventory;
 use crate::scope::Scope;
 use crate::write;

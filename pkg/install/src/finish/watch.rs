@@ -98,7 +98,7 @@ impl Watch {
             ));
             Ok(None)
         };
-        self.0.until(check).await
+        self.0.until_from_latest(check).await
     }
 
     /// Ends only when some node can never become Ready.
@@ -111,7 +111,7 @@ impl Watch {
             view.nodes.as_ref().is_ok_and(|nodes| nodes.contains_key(name))
                 || view.sightings.get(name).is_some_and(|sighting| sighting.has_keys)
         };
-        self.0.until(|view| Ok(masters.iter().all(|name| has_keys(view, name)).then_some(()))).await
+        self.0.until_from_latest(|view| Ok(masters.iter().all(|name| has_keys(view, name)).then_some(()))).await
     }
 }
 

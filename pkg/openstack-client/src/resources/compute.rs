@@ -30,6 +30,11 @@ resource! {
     volumes_attached: Vec<Reference>,
 }
 
+resource! {
+    /// A listing of these costs the cloud far less: for whole servers, Nova also has to ask Neutron.
+    BriefServer = Kind::new(Service::Compute, "server", "servers", "server", "servers");
+}
+
 record! {
     Fault { message: String, }
 }

@@ -66,7 +66,7 @@ impl Assets {
             let id = self.facts.image.as_ref().map(|image| image.id.clone());
             return graph.add("borrowed image", (), |_, ()| async { id.context("the cloud does not have it") });
         };
-        let (scope, name) = (Arc::clone(&self.scope), self.scope.owner.name("rhcos"));
+        let (scope, name) = (Arc::clone(&self.scope), self.scope.owner.image_name());
         let mut fields = json!(self.config.platform.image_properties);
         let source = hex::encode(Sha256::digest(format!("{fields} {}", sha256.as_deref().unwrap_or(url.as_str()))));
         let existing = self.claim_images(&name);

@@ -1,21 +1,35 @@
 //! The nodes' servers.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use keelstack_asset::{Action, Change, Done, Graph, Output, Step};
-use keelstack_cluster::{MachineState, Replacement, Slot};
+use keelstack_asset::{Action, Change, Done, Graph, Output, Parents, Step};
+use keelstack_cluster::{Machine, MachineState, Replacement, Slot};
 use keelstack_config::ServerGroupPolicy;
 use openstack_client::{Flavor, Server};
 use serde_json::{Value, json};
 
 use super::Assets;
 use crate::inventory::claim;
-use crate::scope::{Scope, watch};
+use crate::scope::{Scope, leaves_soon, watch};
 use crate::{machines, owner, teardown, write};
+
+/// A server that was asked for.
+#[derive(Clone)]
+pub(super) struct Request {
+    /// `None` in a plan.
+    pub id: Option<String>,
+    fields: Arc<Value>,
+}
+
+impl Request {
+    /// Gives the new server's ID.
+    pub async fn repeat(self, scope: &Scope) -> anyhow::Result<String> {
+        create(scope, Arc::unwrap_or_clone(self.fields)).await
+    }
+}
 
 impl Assets {
     pub(super) fn add_server(
@@ -28,6 +42,7 @@ impl Assets {
         let existing = claim(&mut self.left.servers, |server| server.name == slot.name);
         let turn = (slot.pool.name.clone(), slot.pool.placement(slot.index).zone);
         let launches = user_data.is_some();
+        let mut has_host = None;
         let host = match user_data {
             Some(user_data) => {
                 let replaced = existing.map(|old| self.add_removal(graph, slot, old, replace));
@@ -38,7 +53,14 @@ impl Assets {
                 if slot.is_master() && self.spreads_softly() {
                     self.master_requests.push(request.done());
                 }
-                self.add_build(graph, slot, request)
+                if self.can_overlap(slot) {
+                    let placed = self.add_placement(graph, slot, request, self.placements.get(&turn).cloned());
+                    has_host = Some(placed.done());
+                    self.placements.insert(turn.clone(), placed.clone());
+                    self.add_build(graph, slot, placed, |placed| placed.id)
+                } else {
+                    self.add_build(graph, slot, request, |request| request.id)
+                }
             }
             None => self.add_kept(graph, existing.expect("only a server that exists is kept")),
         };
@@ -52,7 +74,7 @@ impl Assets {
             ServerGroupPolicy::SoftAntiAffinity => slot.is_master(),
             ServerGroupPolicy::Affinity | ServerGroupPolicy::SoftAffinity => !self.turns.contains_key(&turn),
         };
-        self.turns.extend(is_awaited.then(|| (turn, host.done())));
+        self.turns.extend(is_awaited.then(|| (turn, has_host.unwrap_or(host.done()))));
         if slot.is_master() && (launches || !self.masters.is_empty()) {
             self.masters.push(host);
         }
@@ -81,7 +103,6 @@ impl Assets {
         teardown::add_server(graph, &self.scope, old, change, vec![self.after])
     }
 
-    /// Gives the server's ID, except in a plan.
     fn add_request(
         &mut self,
         graph: &mut Graph,
@@ -89,7 +110,7 @@ impl Assets {
         user_data: Output<Vec<u8>>,
         replaced: Option<Done>,
         turn: Vec<Done>,
-    ) -> Output<Option<String>> {
+    ) -> Output<Request> {
         let ports = [vec![self.ports[&slot.name].clone()], self.add_extra_ports(graph, slot)].concat();
         let volume = self.add_root_volume(graph, slot, replaced);
         let group = (!slot.is_bootstrap()).then(|| self.server_groups[&slot.pool.name].clone());
@@ -118,41 +139,25 @@ impl Assets {
                 }
             }
             let change = Change::new(Action::Create, "server", &name).taking(footprint(&flavor));
-            request(&step, &scope, change, fields).await
+            Ok(Request { id: request(&step, &scope, change, fields.clone()).await?, fields: Arc::new(fields) })
         })
     }
 
     /// Gives the server's host.
-    fn add_build(&self, graph: &mut Graph, slot: &Slot, request: Output<Option<String>>) -> Output<Option<String>> {
+    fn add_build<P: Parents>(
+        &self,
+        graph: &mut Graph,
+        slot: &Slot,
+        request: P,
+        id: fn(P::Values) -> Option<String>,
+    ) -> Output<Option<String>> {
         let scope = Arc::clone(&self.scope);
-        graph.add(format!("server {}", slot.name), request, |step, id| async move {
-            match id {
+        graph.add(format!("server {}", slot.name), request, move |step, request| async move {
+            match id(request) {
                 Some(id) => until_active(&step, &scope, &id).await,
                 None => Ok(None),
             }
         })
-    }
-
-    fn spreads_softly(&self) -> bool {
-        let masters = &self.config.control_plane;
-        masters.replicas > 1 && masters.server_group_policy == ServerGroupPolicy::SoftAntiAffinity
-    }
-
-    /// Soft anti-affinity gives way without a word where hosts are few or full.
-    pub(super) fn add_spread_check(&self, graph: &mut Graph) {
-        if self.masters.is_empty() || !self.spreads_softly() {
-            return;
-        }
-        graph.add("spread of the masters", self.masters.clone(), |_, hosts| async move {
-            let known: Vec<_> = hosts.iter().flatten().collect();
-            if BTreeSet::from_iter(&known).len() < known.len() {
-                tracing::warn!(
-                    "Nova put masters on the same host, whose loss can stop the cluster; \
-                     serverGroupPolicy: anti-affinity forbids that"
-                );
-            }
-            Ok(())
-        });
     }
 }
 
@@ -181,23 +186,32 @@ pub(super) async fn request(
     change: Change,
     fields: Value,
 ) -> anyhow::Result<Option<String>> {
-    let (name, pattern) = (change.name.clone(), format!("^{}$", change.name));
-    let filters = [("name", pattern.as_str())];
+    step.perform(change, create(scope, fields)).await
+}
+
+async fn create(scope: &Scope, fields: Value) -> anyhow::Result<String> {
+    let name = fields["name"].as_str().unwrap_or_default().to_owned();
+    let pattern = format!("^{name}$");
     let is_it = |server: &Server| server.name == name && scope.owner.owns_server(server);
-    let server = step.perform(change, write::create(&scope.cloud, fields, &filters, is_it)).await?;
-    Ok(server.map(|server| server.id))
+    Ok(write::create(&scope.cloud, fields, &[("name", &pattern)], is_it).await?.id)
+}
+
+/// However the build ends.
+pub(super) async fn until_built(step: &Step, scope: &Scope, id: &str) -> anyhow::Result<Machine> {
+    step.waiting("it is in BUILD");
+    loop {
+        leaves_soon(&scope.building, id).await?;
+        let look =
+            |server: Option<&Server>| server.context("it was deleted while it was being built").cloned().map(Some);
+        let machine = machines::describe(&watch(&scope.servers, id, look).await?);
+        if !matches!(machine.state, MachineState::Building | MachineState::Deleting) {
+            return Ok(machine);
+        }
+    }
 }
 
 pub(super) async fn until_active(step: &Step, scope: &Scope, id: &str) -> anyhow::Result<Option<String>> {
-    let machine = watch(&scope.servers, id, |server| {
-        let machine = machines::describe(server.context("it was deleted while it was being built")?);
-        match machine.state {
-            MachineState::Running | MachineState::Stopped | MachineState::Broken => return Ok(Some(machine)),
-            MachineState::Building | MachineState::Deleting => step.waiting(format!("it is in {}", machine.status)),
-        }
-        Ok(None)
-    })
-    .await?;
+    let machine = until_built(step, scope, id).await?;
     if machine.state == MachineState::Broken {
         let fault = scope.cloud.get::<Server>(id).await?.and_then(|server| machines::describe(&server).fault);
         bail!("Nova put it in ERROR: {}", fault.or(machine.fault).as_deref().unwrap_or("no reason given"));

@@ -276,7 +276,7 @@ fn judge_vips(
         };
         let is_taken = |tag: &String| {
             crate::owner::in_tag(tag).is_some()
-                || (tag.ends_with("-dual-stack-vips-port") && *tag != owner.borrowed_tag())
+                || (tag.ends_with(crate::owner::BORROWED) && *tag != owner.borrowed_tag())
         };
         let is_spare =
             port.device_id.is_empty() && port.project_id == owner.project_id && !port.tags.iter().any(is_taken);

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use anyhow::{anyhow, bail};
 use keelstack_asset::{Change, Done, Graph, Step};
 use keelstack_cluster::{BOOTSTRAP, MachineState};
-use openstack_client::{Error, LoadBalancer, Resource, Server, Volume};
+use openstack_client::{BriefServer, Error, LoadBalancer, Resource, Server, Volume};
 
 use super::{Teardown, add_blocked, deletion, label};
 use crate::inventory::has;
-use crate::scope::{Listing, Scope, listing, watch};
+use crate::scope::{Listing, Scope, leaves_soon, listing, watch};
 use crate::{machines, write};
 
 /// A service that has given up on a deletion this often will not manage the next either.
@@ -59,10 +59,11 @@ impl Teardown<'_> {
             });
             self.gone.insert(volume.id.clone(), gone);
         }
+        // On Ceph, disks are clones that hold their image.
+        let holders = [self.ends(servers), self.ends(&self.doomed.root_volumes)].concat();
         for image in &self.doomed.images {
-            // On Ceph, disks are clones that hold their image.
-            let holders = [self.ends(servers), self.ends(&self.doomed.root_volumes)].concat();
-            let parents = if image.name.ends_with("-rhcos") { holders } else { self.after.into_iter().collect() };
+            let is_booted = image.name == self.scope.owner.image_name();
+            let parents = if is_booted { holders.clone() } else { self.after.into_iter().collect() };
             self.add_plain(graph, image, parents);
         }
     }
@@ -71,17 +72,45 @@ impl Teardown<'_> {
 pub fn add_server(graph: &mut Graph, scope: &Arc<Scope>, server: Server, change: Change, parents: Vec<Done>) -> Done {
     let scope = Arc::clone(scope);
     let gone = graph.add(format!("old server {}", server.name), parents, |step, _| async move {
-        // The shared poll goes by the cluster's names, and so misses one that was named otherwise.
-        let own_poll = || listing(&scope.cloud, vec![("name", format!("^{}$", regex::escape(&server.name)))]);
-        let servers =
-            if server.name.starts_with(&scope.owner.name("")) { Arc::clone(&scope.servers) } else { own_poll() };
-        let next = |server: &Server| {
-            let is_going = machines::state(server) == MachineState::Deleting;
-            if is_going { (Next::Wait, "being deleted".to_owned()) } else { (Next::Request, server.status.clone()) }
-        };
-        step.perform(change, remove(&step, &scope, &servers, server.clone(), next)).await
+        step.perform(change, remove_server(&step, &scope, server)).await
     });
     gone.done()
+}
+
+pub async fn remove_server(step: &Step, scope: &Scope, server: Server) -> anyhow::Result<()> {
+    let next = |server: &Server| {
+        let is_going = machines::state(server) == MachineState::Deleting;
+        if is_going { (Next::Wait, "being deleted".to_owned()) } else { (Next::Request, server.status.clone()) }
+    };
+    if server.name.starts_with(&scope.owner.name("")) {
+        return remove(step, scope, (&scope.servers, Some(&scope.existing)), server, next).await;
+    }
+    // The shared polls go by the cluster's names, and so miss one that was named otherwise.
+    let own_poll = listing(&scope.cloud, vec![("name", format!("^{}$", regex::escape(&server.name)))]);
+    remove(step, scope, (&own_poll, None), server, next).await
+}
+
+/// For snapshots and shares, which go some time after the request.
+pub fn add_stored<T: Resource>(
+    graph: &mut Graph,
+    scope: &Arc<Scope>,
+    items: &[T],
+    status: fn(&T) -> &String,
+    parents: &[Done],
+) -> Vec<Done> {
+    let shared: Listing<T> = listing(&scope.cloud, Vec::new());
+    let add = |item: &T| {
+        let (scope, shared, item, name) = (Arc::clone(scope), Arc::clone(&shared), item.clone(), label(item));
+        let gone = graph.add(format!("{} {name}", T::KIND.noun), parents.to_vec(), move |step, _| async move {
+            let next = |item: &T| {
+                let is_busy = ["creating", "deleting"].contains(&status(item).as_str());
+                (if is_busy { Next::Wait } else { Next::Request }, status(item).clone())
+            };
+            step.perform(deletion::<T>(name), remove(&step, &scope, (&shared, None), item, next)).await
+        });
+        gone.done()
+    };
+    items.iter().map(add).collect()
 }
 
 pub fn add_balancer(graph: &mut Graph, scope: &Arc<Scope>, balancer: LoadBalancer, parents: Vec<Done>) -> Done {
@@ -92,7 +121,7 @@ pub fn add_balancer(graph: &mut Graph, scope: &Arc<Scope>, balancer: LoadBalance
             (if status.starts_with("PENDING") || status == "DELETED" { Next::Wait } else { Next::Request }, status)
         };
         let change = deletion::<LoadBalancer>(name).taking([("load_balancer", -1), ("port", -1)]);
-        step.perform(change, remove(&step, &scope, &scope.balancers, balancer, next)).await
+        step.perform(change, remove(&step, &scope, (&scope.balancers, None), balancer, next)).await
     });
     gone.done()
 }
@@ -113,7 +142,7 @@ pub fn add_volume(graph: &mut Graph, scope: &Arc<Scope>, volume: Volume, parents
             (if is_idle { Next::Request } else { Next::Wait }, volume.status.clone())
         };
         let change = deletion::<Volume>(name).taking([("volumes", -1), ("gigabytes", -volume.size.cast_signed())]);
-        step.perform(change, remove(&step, &scope, &scope.volumes, volume, next)).await
+        step.perform(change, remove(&step, &scope, (&scope.volumes, None), volume, next)).await
     });
     gone.done()
 }
@@ -122,7 +151,7 @@ pub fn add_volume(graph: &mut Graph, scope: &Arc<Scope>, volume: Volume, parents
 async fn remove<T: Resource>(
     step: &Step,
     scope: &Scope,
-    listing: &Listing<T>,
+    (listing, brief): (&Listing<T>, Option<&Listing<BriefServer>>),
     item: T,
     next: impl Fn(&T) -> (Next, String),
 ) -> anyhow::Result<()> {
@@ -136,15 +165,21 @@ async fn remove<T: Resource>(
                 other => other.map(|()| None)?,
             };
         }
-        due = watch(listing, item.id(), |item| {
-            let Some((next, status)) = item.map(&next) else { return Ok(Some(false)) };
+        loop {
+            if let Some(brief) = brief
+                && leaves_soon(brief, item.id()).await?
+            {
+                return Ok(());
+            }
+            let Some((next, status)) = watch(listing, item.id(), |item| Ok(Some(item.map(&next)))).await? else {
+                return Ok(());
+            };
             step.waiting(format!("it is still {status}"));
-            Ok(matches!(next, Next::Request).then_some(true))
-        })
-        .await?;
-        if !due {
-            return Ok(());
+            if matches!(next, Next::Request) {
+                break;
+            }
         }
+        due = true;
     }
     bail!(refusal.unwrap_or_else(|| anyhow!("the cloud accepts its deletion, but then keeps it")))
 }

@@ -29,6 +29,21 @@ fn both_kinds_of_anti_affinity_put_three_masters_on_three_hosts() {
 }
 
 #[test]
+fn a_master_that_lands_beside_a_building_one_is_asked_for_again() {
+    let project = Project::new();
+    let cluster = smallest(&project);
+    // This zone has one host.
+    cluster.patch("controlPlane: {replicas: 3, platform: {openstack: {zones: [az2]}}}");
+    cluster.run(CREATE).succeeds().says("is asked for again").says("Nova put masters on the same host");
+    let listing = project.listing();
+    assert_eq!(listing.of("servers").len(), 3);
+    for server in listing.of("servers") {
+        assert_eq!(server["status"], "ACTIVE");
+        assert_eq!(listing.one("ports", text(&server["name"]))["device_id"], server["id"]);
+    }
+}
+
+#[test]
 #[ignore = "slow; hack/test --all runs it"]
 fn each_pool_gets_its_zones_volumes_and_policy_and_leaves_nothing() {
     let project = Project::new();
