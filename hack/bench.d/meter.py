@@ -17,13 +17,20 @@ from urllib.parse import urlsplit
 LAB = "198.51.100.1"
 
 
+@dataclass(order=True)
+class Call:
+    began: float
+    ended: float
+    request: str
+
+
 class Meter(ThreadingHTTPServer):
     request_queue_size = 256
 
     def __init__(self, latency: float) -> None:
         super().__init__(("127.0.0.1", 0), Forwarder)
         self.latency = latency
-        self.calls: list[tuple[float, float]] = []
+        self.calls: list[Call] = []
 
 
 class Forwarder(BaseHTTPRequestHandler):
@@ -53,7 +60,7 @@ class Forwarder(BaseHTTPRequestHandler):
         reply = upstream.getresponse()
         content = reply.read()
         upstream.close()
-        self.server.calls.append((began, time.monotonic()))
+        self.server.calls.append(Call(began, time.monotonic(), f"{self.command} {url.port} {url.path} {url.query}"))
         self.send_response_only(reply.status)
         for name, value in reply.getheaders():
             if name.lower() not in ("connection", "content-length", "transfer-encoding"):
@@ -87,6 +94,9 @@ def measure(command: list[str], directory: Path, latency: float = 0) -> Sample:
         meter.shutdown()
         if done.returncode:
             raise SystemExit(f"{' '.join(command)} failed in {directory}:\n{done.stdout[-3000:]}{done.stderr[-3000:]}")
+        if os.environ.get("BENCH_TRACE"):
+            for call in sorted(meter.calls):
+                print(f"    {call.began - began:6.2f} {call.ended - began:6.2f} {call.request}")
         return Sample(seconds, len(meter.calls), int(usage.read()) / 1024)
 
 

@@ -37,12 +37,13 @@ build_disk() { # NAME DIRECTORY
   rm -rf "$VIRT/guest" "$raw"
   overlay "${LAYERS[${1/ignition/node}]}" "$VIRT/guest"
   if [ "$1" = ignition ]; then
-    arguments+=' ignition.firstboot ignition.platform.id=qemu cloud-init=disabled'
+    arguments+=' ignition.firstboot ignition.platform.id=qemu cloud-init=disabled rd.systemd.journald.forward_to_console=1'
     printf '[Match]\nName=eth0\n[Network]\nDHCP=ipv4\n' >"$MERGED/etc/systemd/network/dhcp.network"
   fi
   cp -a "$VIRT/packages/usr/lib/modules" "$MERGED/usr/lib/"
   cp "$VIRT"/packages/boot/vmlinuz-* "$MERGED/boot/vmlinuz"
   cp "$VIRT"/packages/boot/initrd.img-* "$MERGED/boot/initrd"
+  cp "$VIRT"/packages/boot/config-* "$MERGED/boot/" # kubeadm's preflight reads it
   printf 'linux /boot/vmlinuz %s\ninitrd /boot/initrd\nboot\n' "$arguments" |
     install -Dm 644 /dev/stdin "$MERGED/boot/grub/grub.cfg"
 

@@ -90,6 +90,8 @@ pub struct Machine {
     pub fault: Option<String>,
     /// Whether it ever booted, and so may hold data.
     pub launched: bool,
+    #[serde(skip)]
+    pub created: Option<jiff::Timestamp>,
     pub zone: Option<String>,
     /// Opaque; equal for machines that share a host.
     pub host: Option<String>,

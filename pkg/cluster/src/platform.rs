@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use keelstack_asset::{Change, Done, Graph, Output, Step};
-use keelstack_config::{InfraId, InstallConfig, Problem, UserDataFormat};
+use keelstack_config::{API_PORT, InfraId, InstallConfig, Problem, UserDataFormat};
 use keelstack_node::{CloudAccess, KeySource};
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
@@ -48,7 +48,7 @@ pub struct Endpoints {
 
 impl Endpoints {
     pub fn api_url(&self) -> String {
-        format!("https://{}", SocketAddr::new(self.api, 6443))
+        format!("https://{}", SocketAddr::new(self.api, API_PORT))
     }
 }
 

@@ -24,6 +24,8 @@ pub use syntax::{check_base_domain, check_cluster_name, check_ssh_key};
 pub use types::*;
 pub use yaml::MAX_FILE_BYTES;
 
+/// The Kubernetes API's, on the masters and on whatever stands before them.
+pub const API_PORT: u16 = 6443;
 const FILE_NAME: &str = "install-config.yaml";
 
 /// A config without mistakes, and what its author should still know.

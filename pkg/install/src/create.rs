@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use keelstack_asset::{Change, Graph, Mode, OnFailure, Outline, Output, Walk};
 use keelstack_cluster::{Endpoints, HostStatus, Item, MACHINE_CONFIG_PORT, Machine, Made, Platform, Site, Slot};
-use keelstack_config::{LoadBalancer, Problem, UserDataFormat};
+use keelstack_config::{API_PORT, LoadBalancer, Problem, UserDataFormat};
 
 use self::extras::Annex;
 pub use self::extras::{Part, check_user_data};
@@ -123,6 +123,9 @@ impl Plan {
     }
 
     async fn converge(&self, run: &Run, wait: bool) -> Result<Outcome, Error> {
+        if let Some(cluster) = &self.cluster {
+            cluster.note_launch_of_bootstrap()?;
+        }
         let (graph, endpoints, made) = self.graph(run.timeout());
         let report = run.walk(graph, OnFailure::Continue).await;
         if !report.failures.is_empty() {
@@ -179,7 +182,7 @@ impl Blueprint {
         let (config, slots) = (&self.workspace.config, self.roster.slots());
         let (platform, on_masters) = (&config.platform, Slot::masters_serve_ingress(config, &slots));
         let adopted = self.workspace.adopted.as_ref();
-        let ports = [6443].into_iter().chain(adopted.map(|_| MACHINE_CONFIG_PORT)).chain([80, 443]);
+        let ports = [API_PORT].into_iter().chain(adopted.map(|_| MACHINE_CONFIG_PORT)).chain([80, 443]);
         for (port, is_ingress) in ports.map(|port| (port, port <= 443)) {
             for &vip in if is_ingress { &platform.ingress_vips } else { &platform.api_vips } {
                 let has_role = |slot: &Slot| match (is_ingress, slot.is_master()) {

@@ -150,6 +150,9 @@ async fn launch(
     };
     let files: Vec<_> = first_boot.into_iter().chain(keys.map(|keys| (KEYS, keys))).collect();
     let endings: Vec<_> = files.iter().map(|(ending, _)| *ending).collect();
+    if let Some(name) = &machine.hardware.volume_name {
+        ensure!(!virsh.volumes_now(pool).await?.contains(name), "'{name}' is taken in the pool '{pool}'");
+    }
     virsh.define("define", &definitions::domain(layout, machine, &uuid, &endings, false)).await?;
     create_disk(layout, machine).await?;
     let volume = |ending| names::volume(layout.id(), &machine.name, ending);

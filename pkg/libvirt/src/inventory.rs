@@ -295,6 +295,7 @@ impl Domain {
             status: status.to_owned(),
             fault: (!self.ready).then(|| "an earlier run did not finish it".to_owned()),
             launched: self.ready,
+            created: None,
             zone: None,
             host: None,
             addresses: self.address.into_iter().collect(),

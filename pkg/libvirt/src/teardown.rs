@@ -83,6 +83,13 @@ pub fn add_machine(
 
 /// Each drive is wiped first, as QEMU keeps one open that its guest does not let go of.
 pub async fn remove_keys(virsh: &Virsh, inventory: &Inventory) -> anyhow::Result<()> {
+    for Domain { name, pool, .. } in inventory.domains.iter().filter(|it| it.has_keys) {
+        let is_active = inventory.pool(pool).is_none_or(|it| it.active);
+        ensure!(
+            is_active,
+            "the keys of {name} are in the pool '{pool}', which is stopped; `virsh pool-start` starts it"
+        );
+    }
     for (pool, volume, machine) in inventory.volumes() {
         let Some(machine) = machine.filter(|machine| volume == names::volume(&inventory.id, machine, KEYS)) else {
             continue;
@@ -100,6 +107,16 @@ pub async fn remove_keys(virsh: &Virsh, inventory: &Inventory) -> anyhow::Result
         virsh.delete_volume(&pool, &volume).await?;
     }
     Ok(())
+}
+
+/// Our own overlays are gone by now. libvirt itself would not spare another's.
+async fn remove_base(virsh: &Virsh, pool: &str, name: &str) -> anyhow::Result<()> {
+    for other in virsh.volumes_now(pool).await?.iter().filter(|other| *other != name) {
+        // It may have been deleted meanwhile.
+        let xml = virsh.on_volume("vol-dumpxml", pool, other, &[]).await.unwrap_or_default();
+        ensure!(!xml.contains(&format!("/{name}</path>")), "{other} is an overlay on it, so it was left alone");
+    }
+    virsh.delete_volume(pool, name).await
 }
 
 impl Discovered {
@@ -129,12 +146,10 @@ impl Discovered {
         graph.add(format!("storage pool {id}"), volumes, move |step, _| async move {
             let on_pool = async |verb: &str| virsh.call(&[verb, "--pool", id.as_str()]).await;
             let remove = async {
-                if active {
-                    on_pool("pool-refresh").await?;
-                } else {
+                if !active {
                     virsh.call(&["pool-start", "--pool", id.as_str(), "--build"]).await?;
                 }
-                let left = virsh.list(&["vol-list", "--pool", id.as_str()]).await?;
+                let left = virsh.volumes_now(id.as_str()).await?;
                 let (own, foreign): (Vec<_>, Vec<_>) =
                     left.into_iter().partition(|it| names::machine_of(&id, it).is_some());
                 for volume in own {
@@ -208,7 +223,7 @@ impl Holdings for Discovered {
         for (pool, name, _) in inventory.volumes().into_iter().filter(|(.., machine)| machine.is_none()) {
             let virsh = Arc::clone(&self.virsh);
             let gone = graph.add(format!("volume {name}"), machines.clone(), |step, _| async move {
-                step.perform(Change::new(Action::Delete, "volume", &name), virsh.delete_volume(&pool, &name)).await
+                step.perform(Change::new(Action::Delete, "volume", &name), remove_base(&virsh, &pool, &name)).await
             });
             volumes.push(gone.done());
         }

@@ -62,6 +62,13 @@ impl Virsh {
         self.run(&[&[verb, "--pool", pool, key, name], more].concat()).await
     }
 
+    /// libvirt lists only the files that it saw at the pool's last refresh.
+    pub async fn volumes_now(&self, pool: &str) -> anyhow::Result<Vec<String>> {
+        let _turn = self.storage.lock().await;
+        self.call(&["pool-refresh", "--pool", pool]).await?;
+        self.list(&["vol-list", "--pool", pool]).await
+    }
+
     pub async fn create_volume(
         &self,
         pool: &str,

@@ -2,14 +2,13 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use keelstack_config::{InstallConfig, Kubernetes, Version};
+use keelstack_config::{API_PORT, InstallConfig, Kubernetes, Version};
 use serde_json::{Map, Value, json};
 
 use crate::description::File;
 use crate::{Error, Node, Pki, Start, join, yaml};
 
 const API_VERSION: &str = "kubeadm.k8s.io/v1beta4";
-const API_PORT: u16 = 6443;
 const ETCD_PEER_PORT: u16 = 2380;
 const CRI_SOCKET: &str = "unix:///run/containerd/containerd.sock";
 const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";

@@ -31,6 +31,7 @@ pub fn describe(server: &Server) -> Machine {
         status: server.status.clone(),
         fault: server.fault.as_ref().and_then(|fault| text(fault.message.trim())),
         launched: server.launched_at.is_some(),
+        created: server.created.parse().ok(),
         zone: text(&server.availability_zone),
         host: text(&server.host_id),
         addresses: addresses(false),

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use keelstack_asset::{Action, Change, Directory};
 use keelstack_cluster::{Endpoints, Platform};
-use keelstack_config::Distribution;
+use keelstack_config::{API_PORT, Distribution};
 use keelstack_install::{Class, Error, Goal, KUBEADMIN_PASSWORD, KUBECONFIG, Outcome, Part, Plan, Workspace, wait_for};
 use serde_json::json;
 
@@ -141,7 +141,7 @@ fn absolute(workspace: &Workspace, name: &str) -> Result<String, Error> {
 fn api_url(workspace: &Workspace, endpoints: &Endpoints) -> String {
     match workspace.config.distribution {
         Distribution::Kubernetes => endpoints.api_url(),
-        Distribution::OpenShift => format!("https://api.{}:6443", workspace.config.cluster_domain()),
+        Distribution::OpenShift => format!("https://api.{}:{API_PORT}", workspace.config.cluster_domain()),
     }
 }
 

@@ -1,5 +1,6 @@
 //! Clusters whose nodes really boot. Each costs minutes, so one test covers as many features as go together.
 
+mod borrowed_network;
 mod default_cluster;
 mod lifecycle;
 mod octavia;

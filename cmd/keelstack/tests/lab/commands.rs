@@ -1,6 +1,7 @@
 //! The command line against a cloud, on servers that boot nothing.
 
 mod credentials;
+mod data;
 mod directory;
 mod session;
 mod survey;

@@ -170,3 +170,27 @@ platform: {openstack: {clusterTemplates: {templates: {old: {image: stock, flavor
     }
     assert!(proxy.writes().is_empty() && !cluster.path("metadata.json").exists());
 }
+
+#[test]
+fn a_host_is_never_left_open_and_takes_no_address_from_another() {
+    let project = Project::new();
+    let neighbours = Neighbours::move_into(&project);
+    project.network(&json!({"name": "open", "port_security_enabled": false}), "192.168.11.0/24");
+    let port = project.create(Api::Network, "ports", &json!({"name": "spare", "network_id": neighbours.network}));
+    let address = format!("floatingips/{}", text(&neighbours.spare_floating_ip["id"]));
+    project.put(Api::Network, &address, &json!({"floatingip": {"port_id": port}}));
+    let cluster = Cluster::example(&project, "hosts.yaml");
+    let hosts = |a: &str, b: &str| {
+        let same = "image: blank, flavor: m1.tiny";
+        cluster.patch(&format!("hosts: [{{name: a, {same}, {a}}}, {{name: b, {same}, {b}}}]"));
+    };
+
+    hosts("networks: [{network: open}], securityGroups: [web]", "networks: [{port: spare}], floatingIP: external");
+    cluster.run(CREATE).exits(3).says("'open' has port security off").says("already; name that, or detach it");
+
+    hosts("networks: [{network: theirs}]", "networks: [{network: theirs}]");
+    let made = run(&cluster, CREATE, &["-o", "json"]).succeeds().json();
+    let taken = &made["hosts"][0]["addresses"][0];
+    hosts("networks: [{network: theirs}]", &format!("networks: [{{network: theirs, fixedIP: {taken}}}]"));
+    run(&cluster, CREATE, &["--yes"]).exits(3).says("is taken by port");
+}

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::support::{Cluster, Output, eventually, text};
+use crate::support::{Cluster, Output, eventually, keeps_failures, text};
 
 const DISKS: &str = "http://198.51.100.1:8000/disks";
 
@@ -59,7 +59,7 @@ impl Deref for Desk {
 
 impl Drop for Desk {
     fn drop(&mut self) {
-        if self.path("metadata.json").exists() {
+        if self.path("metadata.json").exists() && !keeps_failures() {
             self.run(&["destroy", "cluster"]);
         }
     }
@@ -146,7 +146,12 @@ platform: {{libvirt: {{network: {{name: {theirs}, cidr: null}}}}}}"
     assert_eq!([0, 1].map(|n| text(&hosts[n]["addresses"][0])), ["192.168.132.30", "192.168.132.11"]);
     assert!(state().contains("mine.qcow2") && state().contains("_b.raw"));
 
-    let id = desk.infra_id();
+    let (id, volumes) = (desk.infra_id(), virsh(&format!("vol-list {theirs}")));
+    let base =
+        volumes.split_whitespace().find(|it| it.starts_with(&id) && it.rsplit('.').next() == Some("base")).unwrap();
+    virsh(&format!("vol-create-as {theirs} clone 1G --format qcow2 --backing-vol {base} --backing-vol-format raw"));
+    desk.run(&["destroy", "cluster"]).exits(1).says("clone is an overlay on it");
+    virsh(&format!("vol-delete clone {theirs}"));
     desk.run(&["destroy", "cluster"]).succeeds();
     assert_eq!((state(), traces(&id)), (before, Vec::new()));
 }
@@ -154,7 +159,16 @@ platform: {{libvirt: {{network: {{name: {theirs}, cidr: null}}}}}}"
 #[test]
 #[ignore = "takes minutes under emulation, and needs `hack/lab libvirt ignition`"]
 fn a_one_node_cluster_boots_by_ignition_and_becomes_ready() {
-    let desk = Desk::one_node("192.168.133.0/24", &format!("{DISKS}/ignition/disk.qcow2"), "userDataFormat: ignition");
+    // Under emulation, a stall of ten seconds is common, and costs a leader its lease.
+    let light = "userDataFormat: ignition
+controlPlane: {platform: {libvirt: {memory: 3072}}}
+kubernetes:
+  ingress: None
+  patches:
+    kubeadm:
+      controllerManager: {extraArgs: [{name: leader-elect, value: 'false'}]}
+      scheduler: {extraArgs: [{name: leader-elect, value: 'false'}]}";
+    let desk = Desk::one_node("192.168.133.0/24", &format!("{DISKS}/ignition/disk.qcow2"), light);
     desk.run(&["create", "cluster", "--timeout", "40m"]).succeeds().says("The cluster is ready");
     assert!(!virsh(&format!("vol-list {}", desk.infra_id())).contains(".keys"));
 }

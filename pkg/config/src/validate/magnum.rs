@@ -10,6 +10,10 @@ use crate::types::ClusterTemplate;
 const PATH: &str = "platform.openstack.clusterTemplates";
 /// Leaves room for the ending that a replaced template gets.
 const MAX_NAME: usize = 200;
+const SERVER_TYPES: &[&str] = &["vm", "bm"];
+const COES: &[&str] = &["kubernetes", "swarm", "swarm-mode", "mesos", "dcos"];
+/// Clears a default. An empty value would inherit it.
+const NONE: &str = "none";
 
 pub(super) fn templates(section: &file::OpenStack, report: &mut Report) -> Option<BTreeMap<String, ClusterTemplate>> {
     let file::magnum::ClusterTemplates { defaults, templates } = section.cluster_templates.as_ref()?;
@@ -35,11 +39,13 @@ pub(super) fn templates(section: &file::OpenStack, report: &mut Report) -> Optio
 }
 
 fn check(template: &Template, path: &str, report: &mut Report) {
-    if template.docker_volume_size == Some(0) {
-        report.error(&format!("{path}.dockerVolumeSize"), "must be at least 1 GiB");
-    }
-    if let Some(kind) = template.server_type.as_deref().filter(|kind| !["vm", "bm"].contains(kind)) {
-        report.error(&format!("{path}.serverType"), format!("'{}' is not one of vm, bm", excerpt(kind)));
+    for (field, value, choices) in [("serverType", &template.server_type, SERVER_TYPES), ("coe", &template.coe, COES)] {
+        if let Some(value) = value.as_deref().filter(|value| !choices.contains(value)) {
+            report.error(
+                &format!("{path}.{field}"),
+                format!("'{}' is not one of {}", excerpt(value), choices.join(", ")),
+            );
+        }
     }
     let registry = template.insecure_registry.as_deref();
     report.optional(&format!("{path}.insecureRegistry"), registry, |text: &str| syntax::plain_text(text, 255));
@@ -54,6 +60,7 @@ fn merge(own: &Template, defaults: &Template) -> ClusterTemplate {
             field!($name).unwrap_or_else(|| $default.into())
         };
     }
+    let on_default_network = defaults.fixed_network.is_none() || field!(fixed_network) == defaults.fixed_network;
     ClusterTemplate {
         image: field!(image).unwrap_or_default(),
         flavor: field!(flavor),
@@ -61,10 +68,11 @@ fn merge(own: &Template, defaults: &Template) -> ClusterTemplate {
         network_driver: field!(network_driver or "calico"),
         volume_driver: field!(volume_driver or "cinder"),
         external_network: field!(external_network),
-        fixed_network: field!(fixed_network),
-        fixed_subnet: field!(fixed_subnet),
-        insecure_registry: field!(insecure_registry),
-        docker_volume_size: field!(docker_volume_size),
+        fixed_network: field!(fixed_network).filter(|it| it != NONE),
+        fixed_subnet: if on_default_network { field!(fixed_subnet) } else { own.fixed_subnet.clone() }
+            .filter(|it| it != NONE),
+        insecure_registry: field!(insecure_registry).filter(|it| it != NONE),
+        docker_volume_size: field!(docker_volume_size).filter(|size| *size > 0),
         docker_storage_driver: field!(docker_storage_driver or "overlay2"),
         tls_disabled: field!(tls_disabled or false),
         master_load_balancer: field!(master_load_balancer or true),

@@ -79,6 +79,25 @@ fn a_template_overrides_fields_and_merges_labels_as_text() {
 }
 
 #[test]
+fn a_template_can_clear_a_default() {
+    let text = format!(
+        "{ALONE}platform:
+  openstack:
+    clusterTemplates:
+      defaults: {{image: a, fixedNetwork: n, fixedSubnet: s, insecureRegistry: 'r:5000', dockerVolumeSize: 20}}
+      templates:
+        bare: {{fixedNetwork: none, insecureRegistry: none, dockerVolumeSize: 0}}
+        moved: {{fixedNetwork: m}}
+"
+    );
+    let templates = config(&text).cluster_templates.unwrap();
+    let (bare, moved) = (&templates["bare"], &templates["moved"]);
+    assert_eq!([&bare.fixed_network, &bare.fixed_subnet, &bare.insecure_registry, &moved.fixed_subnet], [&None; 4]);
+    assert_eq!((bare.docker_volume_size, moved.docker_volume_size), (None, Some(20)));
+    assert_eq!(paths(&errors(&text.replace("image: a", "image: a, coe: kuberntes"))).len(), 1);
+}
+
+#[test]
 fn a_libvirt_config_of_openshift_install_loads_with_its_defaults() {
     let text = format!(
         "{ALONE}baseDomain: example.com

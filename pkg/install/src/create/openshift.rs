@@ -52,7 +52,8 @@ impl Roster {
 
         // A second bootstrap machine would start a second control plane beside the masters of the first.
         let found = machine(&bootstrap);
-        if !formed && (found.is_some() || !had_bootstrap || !has_masters) {
+        let stays = found.is_some_and(|found| found.state != MachineState::Deleting);
+        if !formed && (stays || !had_bootstrap || !has_masters) {
             let never_started = match found.filter(|found| found.state == MachineState::Running) {
                 Some(found) => {
                     platform.console(found).await.is_ok_and(|text| certain_boot_failure(&found.name, &text).is_some())
@@ -86,6 +87,15 @@ impl Blueprint {
             warnings.push(Problem::new("compute", message));
         }
         Ok(warnings)
+    }
+
+    /// A run that ends between the old bootstrap machine and the new one must leave the next free to make it.
+    pub(super) fn note_launch_of_bootstrap(&self) -> Result<(), Error> {
+        let state = &self.workspace.state;
+        if self.roster.launching().any(Slot::is_bootstrap) && state.read(|state| state.had_bootstrap) {
+            state.update(|state| state.had_bootstrap = false)?;
+        }
+        Ok(())
     }
 
     /// Once the servers run, if one of them is a bootstrap machine.

@@ -23,7 +23,7 @@ const GRACE: Duration = Duration::from_secs(10);
 const LISTING_INTERVAL: Duration = Duration::from_secs(5);
 /// A kubelet asks within seconds of joining. With no request by this age, the cluster has cleared it away.
 const SETTLED_NODE: jiff::SignedDuration = jiff::SignedDuration::from_mins(10);
-/// A kubelet can ask a little before it has joined.
+/// A kubelet can ask a little before it has joined, and the cloud's clock can differ from the cluster's.
 const HEAD_START: jiff::SignedDuration = jiff::SignedDuration::from_mins(1);
 
 pub(super) struct Approver {
@@ -66,9 +66,9 @@ impl Approver {
         let (decided, pending): (Vec<_>, Vec<_>) =
             each(&requests["items"]).partition(|it| each(&it["status"]["conditions"]).next().is_some());
         self.refused.retain(|name, _| pending.iter().any(|request| request["metadata"]["name"] == **name));
-        for request in pending {
+        for &request in &pending {
             let name = text(&request["metadata"]["name"]);
-            match judge(&request["spec"], self.servers().await?, |name| node(name).is_some()) {
+            match judge(request, self.servers().await?, |name| node(name).is_some()) {
                 Ok(what) => {
                     self.refused.remove(name);
                     self.approve(request).await?;
@@ -83,9 +83,13 @@ impl Approver {
         }
         self.report(GRACE);
         let now = jiff::Timestamp::now();
+        let is_waiting = |name: &str| {
+            let user = format!("system:node:{name}");
+            pending.iter().any(|it| it["spec"]["signerName"] == SERVING_SIGNER && it["spec"]["username"] == user)
+        };
         let is_certified = |name: &str| {
             node(name).is_some_and(|node| {
-                older_than(&node["metadata"]["creationTimestamp"], SETTLED_NODE, now)
+                (older_than(&node["metadata"]["creationTimestamp"], SETTLED_NODE, now) && !is_waiting(name))
                     || decided.iter().any(|request| serves(request, node))
             })
         };
@@ -135,7 +139,8 @@ fn serves(request: &Value, node: &Value) -> bool {
 }
 
 /// What is approved, or why it is not.
-fn judge(spec: &Value, servers: &[Machine], has_joined: impl Fn(&str) -> bool) -> Result<String, String> {
+fn judge(request: &Value, servers: &[Machine], has_joined: impl Fn(&str) -> bool) -> Result<String, String> {
+    let (spec, asked) = (&request["spec"], &request["metadata"]["creationTimestamp"]);
     let require = |holds: bool, cause: String| if holds { Ok(()) } else { Err(cause) };
     let (kind, usage) = match text(&spec["signerName"]) {
         CLIENT_SIGNER => ("client", "client auth"),
@@ -146,6 +151,10 @@ fn judge(spec: &Value, servers: &[Machine], has_joined: impl Fn(&str) -> bool) -
         NodeRequest::parse(&BASE64_STANDARD.decode(text(&spec["request"])).unwrap_or_default())?;
     let server = servers.iter().find(|server| server.name == node);
     let server = server.ok_or_else(|| format!("{} is no running server that keelstack made", node.escape_debug()))?;
+    require(
+        !server.created.is_some_and(|made| older_than(asked, HEAD_START, made)),
+        format!("it is older than {node}"),
+    )?;
     let usages: BTreeSet<_> = each(&spec["usages"]).map(text).filter(|it| *it != "key encipherment").collect();
     require(usages == BTreeSet::from(["digital signature", usage]), "its usages are not a kubelet's".into())?;
     let names_nothing = names.is_empty() && addresses.is_empty();

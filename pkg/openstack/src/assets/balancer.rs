@@ -10,6 +10,7 @@ use backon::Retryable;
 use ipnet::IpNet;
 use keelstack_asset::{Action, Change, Done, Graph, Output, Step};
 use keelstack_cluster::{BOOTSTRAP, Interface, MACHINE_CONFIG_PORT, Slot};
+use keelstack_config::API_PORT;
 use keelstack_config::{Distribution, InstallConfig};
 use openstack_client::{LoadBalancer, Method, Pool, Server, Service, Subnet};
 use serde_json::{Value, json};
@@ -20,7 +21,6 @@ use crate::inventory::claim;
 use crate::scope::{Scope, listing, watch};
 use crate::{teardown, write};
 
-const API_PORT: u16 = 6443;
 /// The masters' first, and before all the one that only OpenShift has.
 const LISTENERS: [Listener; 4] =
     [("machine-config", MACHINE_CONFIG_PORT), ("api", API_PORT), ("http", 80), ("https", 443)];

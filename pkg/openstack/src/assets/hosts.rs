@@ -25,9 +25,11 @@ use crate::{owner, write};
 
 impl Assets {
     pub fn add_hosts(mut self, graph: &mut Graph, layout: &Layout, cluster: &[Done]) -> Vec<Output<HostStatus>> {
-        let shared = self.add_shared_network(graph, layout);
+        let mut shared = self.add_shared_network(graph, layout);
         let keypairs = self.add_keypairs(graph, layout);
-        let wired: Vec<_> = layout.hosts.iter().map(|host| self.wire(graph, layout, host, &shared, cluster)).collect();
+        let mut hosts: Vec<_> = layout.hosts.iter().collect();
+        hosts.sort_by_key(|host| host.wanted.networks.iter().all(|it| it.fixed_ip.is_none()));
+        let wired: Vec<_> = hosts.iter().map(|host| self.wire(graph, layout, host, &mut shared, cluster)).collect();
         for kept in layout.hosts.iter().filter_map(|host| host.server.as_ref()) {
             claim(&mut self.left.servers, |server| server.id == kept.id);
         }
@@ -37,7 +39,7 @@ impl Assets {
         self.add_detachments(graph, layout);
 
         let mut statuses = Vec::new();
-        for (host, wiring) in layout.hosts.iter().zip(wired) {
+        for (host, wiring) in hosts.into_iter().zip(wired) {
             let server = match &host.server {
                 Some(server) => self.add_kept_host(graph, host, server),
                 None => {

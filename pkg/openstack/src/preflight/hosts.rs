@@ -149,6 +149,7 @@ impl Answers {
                 server,
             });
         }
+        judge.clashes(hosts, &settled, &mut findings);
         if !findings.errors.is_empty() {
             return Err(Problems(findings.errors));
         }

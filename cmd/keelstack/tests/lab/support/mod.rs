@@ -93,6 +93,6 @@ pub fn text(value: &Value) -> &str {
 }
 
 /// Whether a failed test should leave its project and directory to be looked at.
-fn keeps_failures() -> bool {
+pub fn keeps_failures() -> bool {
     std::thread::panicking() && std::env::var_os("LAB_KEEP").is_some()
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use keelstack_asset::{Action, Change, Done, Graph, Output};
+use keelstack_config::Distribution;
 use keelstack_config::host::{self as wanted, Direction, HostNetwork, Peer, Ports};
 use openstack_client::{FloatingIp, Network, Port, Router, SecurityGroup};
 use serde_json::json;
@@ -24,12 +25,15 @@ const OUTBOUND_ONLY: &str = "outbound.only";
 type Place = Output<(Network, Vec<String>)>;
 
 /// What several hosts may use, by the config's names.
+#[derive(Default)]
 pub(super) struct Shared {
     /// Each with its router's interface.
     networks: BTreeMap<String, (Place, Option<Done>)>,
     /// IDs.
     groups: BTreeMap<String, Output<String>>,
     pub rules: Vec<Done>,
+    /// The ports with a fixed address. They come first, as Neutron could give that to any other.
+    reserved: Vec<Done>,
 }
 
 pub(super) struct Wiring {
@@ -42,7 +46,7 @@ pub(super) struct Wiring {
 
 impl Assets {
     pub(super) fn add_shared_network(&mut self, graph: &mut Graph, layout: &Layout) -> Shared {
-        let mut shared = Shared { networks: BTreeMap::new(), groups: BTreeMap::new(), rules: Vec::new() };
+        let mut shared = Shared::default();
         for (network, external) in &layout.networks {
             let made = self.add_host_network(graph, &layout.marks.name(&network.name), network, external.as_deref());
             shared.networks.insert(network.name.clone(), made);
@@ -131,6 +135,11 @@ impl Assets {
                 fields
             });
 
+        // MachineSets find the nodes' subnet by the cluster's tag, and fail if a second one has it.
+        if self.config.distribution == Distribution::OpenShift {
+            self.tags.pop();
+        }
+
         // IPv6 hosts learn their prefix from a router, even one that leads nowhere. One that exists stays.
         let existing = claim(&mut self.left.routers, |router| router.name == name);
         let routed = (external.is_some() || range.addr().is_ipv6() || existing.is_some()).then(|| {
@@ -155,7 +164,7 @@ impl Assets {
         graph: &mut Graph,
         layout: &Layout,
         host: &Settled,
-        shared: &Shared,
+        shared: &mut Shared,
         cluster: &[Done],
     ) -> Wiring {
         let names = &host.wanted.security_groups;
@@ -181,13 +190,16 @@ impl Assets {
                 Spot::Cluster => self.add_cluster_place(graph, &name, cluster),
             };
             let groups: Vec<_> = names.iter().map(|name| shared.groups[*name].clone()).collect();
-            ports.push(self.add_port(graph, &name, (place, groups), move |((network, subnets), security_groups)| {
+            let parents = (place, groups, if fixed_ip.is_none() { shared.reserved.clone() } else { Vec::new() });
+            let port = self.add_port(graph, &name, parents, move |((network, subnets), security_groups, _)| {
                 let fixed_ips = match fixed_ip {
                     Some(address) => vec![json!({"ip_address": address})],
                     None => subnets.iter().map(|id| json!({"subnet_id": id})).collect(),
                 };
                 Wanted { network, fixed_ips, security_groups, address_pairs: Vec::new() }
-            }));
+            });
+            shared.reserved.extend(fixed_ip.map(|_| port.done()));
+            ports.push(port);
         }
         let before = [&routed[..], cluster].concat();
         let address = host.address.clone().map(|it| self.add_host_address(graph, layout, host, it, &ports[0], &before));

@@ -25,8 +25,10 @@ impl Assets {
         host: &Settled,
         server: &Output<String>,
     ) -> Vec<Output<AttachedVolume>> {
-        let mut attachments = Vec::new();
-        for (storage, device) in host.volumes.clone() {
+        let (mut attachments, mut volumes) = (Vec::new(), host.volumes.clone());
+        // KVM gives out letters in the order of attachment, whatever was asked for.
+        volumes.sort_by_key(|(_, device)| (device.is_none(), device.clone()));
+        for (storage, device) in volumes {
             let (name, volume) = match storage {
                 Storage::Existing(volume) => {
                     (label(&volume), graph.given(format!("volume {}", label(&volume)), volume))
@@ -44,11 +46,12 @@ impl Assets {
                 }
             };
             let change = Change::new(Action::Update, "volume", &name).because(format!("attached to {}", host.name));
-            let (scope, parents) = (Arc::clone(&self.scope), (volume, server.clone()));
+            let (scope, parents) =
+                (Arc::clone(&self.scope), (volume, server.clone(), attachments.last().map(Output::done)));
             attachments.push(graph.add(
                 format!("attachment of {name}"),
                 parents,
-                |step, (volume, server)| async move {
+                |step, (volume, server, _)| async move {
                     if let Some(attached) = attachment(&volume, &server) {
                         return Ok(attached);
                     }

@@ -11,9 +11,9 @@ use keelstack_config::InstallConfig;
 use keelstack_config::host::{self as wanted, Host, HostAddress, HostNetwork, Interface, Link, Peer};
 use openstack_client::{Cloud, Error, Extension, FloatingIp, Network, Port, Resource, Server, Subnet};
 
-use super::Wanted;
+use super::{Settled, Wanted};
 use crate::hosts::Marks;
-use crate::inventory::{Inventory, has};
+use crate::inventory::{Inventory, address_of, has};
 use crate::preflight::{Findings, PLATFORM, if_needed, pick};
 
 /// One interface of a host.
@@ -180,7 +180,22 @@ impl Judge<'_> {
                 port.as_ref().map_or_else(|| names.next().expect("numbers do not end"), |port| port.name.clone());
             legs.push(Leg::Own { name, spot, fixed_ip, port });
         }
+        check_guards(host, wanted, &legs, findings);
         legs
+    }
+
+    /// Neutron may have given one host the address that another now asks for.
+    pub fn clashes(&self, hosts: &Wanted, all: &[Settled], findings: &mut Findings) {
+        for ((host, _), settled) in hosts.iter().zip(all) {
+            for leg in &settled.legs {
+                let Leg::Own { spot, fixed_ip: Some(ip), port: None, .. } = leg else { continue };
+                let holds =
+                    |port: &&Port| self.is_on(port, spot) && port.fixed_ips.iter().any(|it| it.ip_address == *ip);
+                if let Some(port) = all.iter().flat_map(|it| &it.legs).filter_map(Leg::port).find(holds) {
+                    findings.error(format!("{}.networks", host.path), format!("{ip} is taken by port {}", port.name));
+                }
+            }
+        }
     }
 
     fn borrowed_port(&self, name: &str, old: Option<&Server>) -> Result<Port, String> {
@@ -255,7 +270,19 @@ impl Judge<'_> {
             HostAddress::Pool(name) => self.external(name).map(Address::Pool),
             HostAddress::Existing(address) => self.borrowed_address(*address, legs).map(Address::Borrowed),
         };
+        let found = found.and_then(|address| self.displaces_none(legs, &address).map(|()| address));
         findings.check(format!("{}.floatingIP", host.path), found)
+    }
+
+    /// A port has room for one floating IP, and the user's port may come with one of the user's.
+    fn displaces_none(&self, legs: &[Leg], address: &Address) -> Result<(), String> {
+        let Some(Leg::Borrowed(port)) = legs.first() else { return Ok(()) };
+        let is_named = |it: &FloatingIp| matches!(address, Address::Borrowed(named) if named.id == it.id);
+        let mut theirs = self.whole.others.floating_ips.iter().filter(|it| it.port_id.as_ref() == Some(&port.id));
+        match theirs.find(|it| !is_named(it)).filter(|_| !port.tags.contains(&self.marks.owner.borrowed_tag())) {
+            Some(theirs) => Err(format!("its port has {} already; name that, or detach it", address_of(theirs))),
+            None => Ok(()),
+        }
     }
 
     fn borrowed_address(&self, address: IpAddr, legs: &[Leg]) -> Result<FloatingIp, String> {
@@ -267,6 +294,24 @@ impl Judge<'_> {
         match found.port_id.as_deref().filter(|id| !is_ours(id)) {
             Some(port) => Err(format!("{address} is in use by port {port}")),
             None => Ok(found.clone()),
+        }
+    }
+}
+
+fn check_guards(host: &Host, wanted: &wanted::Server, legs: &[Leg], findings: &mut Findings) {
+    let open = legs.iter().filter_map(|leg| match leg {
+        Leg::Own { spot: Spot::Existing(network, _), .. } if network.port_security_enabled == Some(false) => {
+            Some(&network.name)
+        }
+        _ => None,
+    });
+    let open: Vec<_> = open.collect();
+    for network in &open {
+        let cause = format!("network '{network}' has port security off, so all can reach the host there");
+        if open.len() == legs.len() && !wanted.security_groups.is_empty() {
+            findings.error(format!("{}.securityGroups", host.path), format!("would have no effect: {cause}"));
+        } else {
+            findings.warn(format!("{}.networks", host.path), cause);
         }
     }
 }

@@ -95,8 +95,17 @@ impl Answers {
     ) -> Option<Storage> {
         let (name, field) = (&new.name, |name: &str| format!("{path}.{name}"));
         if let Some(made) = self.all.iter().find(|volume| marks.is_volume(volume, name)) {
-            if new.size.is_some_and(|size| u64::from(size) != made.size) {
-                findings.warn(field("size"), format!("stays {} GiB: a volume that exists is not changed", made.size));
+            let differs = |wanted: &Option<String>, is: &String| wanted.as_ref().is_some_and(|wanted| wanted != is);
+            let kind = new.kind.as_ref().and_then(|kind| pick("volume type", &self.types, kind).ok());
+            let changes = [
+                ("size", new.size.is_some_and(|size| u64::from(size) != made.size)),
+                ("type", kind.is_some_and(|kind| kind.name != made.volume_type)),
+                ("zone", differs(&new.zone, &made.availability_zone)),
+                ("description", differs(&new.description, &made.description)),
+                ("metadata", new.metadata.iter().any(|(key, value)| made.metadata.get(key) != Some(value))),
+            ];
+            for (name, _) in changes.into_iter().filter(|(_, changed)| *changed) {
+                findings.warn(field(name), "differs from the volume's, and a volume that exists is not changed");
             }
             return Some(Storage::Existing(made.clone()));
         }
