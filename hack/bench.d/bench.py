@@ -10,10 +10,11 @@ from typing import Any
 
 from cloud import Session, project
 from meter import Table
-from subjects import Keelstack, Subject, Terraform, rules_in
+from subjects import Keelstack, Subject, Terraform, example, rules_in
 
 CREATE, DESTROY = "create cluster --no-wait", "destroy cluster"
 APPLY, UNDO = "apply -auto-approve", "destroy -auto-approve"
+OCTAVIA: dict[str, Any] = {"loadBalancer": {"type": "Octavia"}, "ingressFloatingIP": None}
 OFFLINE = [
     "version",
     "validate --offline",
@@ -59,7 +60,8 @@ class Bench:
     def ready(self) -> None:
         """From nothing to five Ready nodes and DNS, beside Terraform and kubeadm; and commands on that cluster."""
         terraform = Terraform(self.scratch / "terraform", self.cloud)
-        self.keelstack.configure(workers=2, image="node")
+        # kubeadm installs no ingress either.
+        self.keelstack.configure(workers=2, image="node", top={"kubernetes": {"version": "1.34.3", "ingress": "None"}})
         for _ in self.runs:
             self.table.add("keelstack: to Ready", self.keelstack.run("create cluster"))
             for command in "create cluster", "create cluster --dry-run", "status", "validate", "list clusters":
@@ -94,23 +96,66 @@ class Bench:
             self.life("100 ms away", latency=0.1)
 
     def topologies(self) -> None:
-        """Octavia, root volumes, an upload of 256 MiB, and ten more workers."""
-        image = self.scratch / "disk.img"
-        image.write_bytes(os.urandom(1 << 20) * 256)
+        """Each balancer, a borrowed network, dual stack, placement, and an upload of 2 GiB."""
+        image, session = self.scratch / "disk.img", Session(self.cloud)
+        with image.open("wb") as file:
+            file.writelines([os.urandom(1 << 20)] * 2048)
+        network = session.create("network/networks", name="borrowed")
+        pools = [{"start": "10.0.0.10", "end": "10.0.0.200"}]
+        subnet = session.create(
+            "network/subnets", network_id=network, cidr="10.0.0.0/16", ip_version=4, allocation_pools=pools
+        )
+        private = {"apiFloatingIP": None, "ingressFloatingIP": None}
+        vips = {"apiVIPs": ["10.0.0.5"], "ingressVIPs": ["10.0.0.7"]}
+        placed = {"type": "m1.medium", "zones": ["az1", "az2"], "rootVolume": {"size": 30, "zones": ["az1", "az2"]}}
+        two_pools = [{"name": name, "replicas": 1} for name in ("worker", "edge")]
         variants: dict[str, Any] = {
-            "Octavia": {"loadBalancer": {"type": "Octavia"}, "ingressFloatingIP": None},
-            "root volumes": {"defaultMachinePlatform": {"type": "m1.medium", "rootVolume": {"size": 30}}},
-            "image upload": {"clusterOSImage": image.as_uri()},
+            "Octavia": OCTAVIA,
+            "UserManaged": {"loadBalancer": {"type": "UserManaged"}} | private | vips,
+            "borrowed network": {"machinesSubnet": subnet, "externalNetwork": None} | private | vips,
+            "dual stack": {"top": {"networking": example("dual-stack")["networking"]}},
+            "zones, root volumes, two pools": {"defaultMachinePlatform": placed, "top": {"compute": two_pools}},
+            "upload of 2 GiB": {"image": image.as_uri()},
         }
         for _ in self.runs:
-            for label, openstack in variants.items():
-                self.keelstack.configure(workers=1, **openstack)
+            for label, settings in variants.items():
+                self.keelstack.configure(workers=1, **settings)
                 self.life(label)
-            self.keelstack.configure(workers=1)
-            self.keelstack.run(CREATE)
-            self.keelstack.configure(workers=11)
-            self.table.add("ten more workers", self.keelstack.run(CREATE))
+        session.call("DELETE", f"network/networks/{network}")
+
+    def octavia(self) -> None:
+        """To five Ready nodes with keepalived and behind Octavia, and Octavia before one server that boots nothing."""
+        for _ in self.runs:
+            for label, settings in {"keepalived": {}, "Octavia": OCTAVIA}.items():
+                self.keelstack.configure(workers=2, image="node", top=None, **settings)
+                self.table.add(f"{label}: to Ready", self.keelstack.run("create cluster"))
+                self.keelstack.run(DESTROY)
+            self.keelstack.configure(workers=0, top={"controlPlane": {"replicas": 1}}, **OCTAVIA)
+            self.life("balancer alone")
+
+    def scaling(self) -> None:
+        """One worker more, and then ten more."""
+        for _ in self.runs:
+            for label, workers in {"create": 1, "one more worker": 2, "ten more workers": 12}.items():
+                self.keelstack.configure(workers=workers)
+                self.table.add(label, self.keelstack.run(CREATE))
             self.keelstack.run(DESTROY)
+
+    def extras(self) -> None:
+        """2 and 20 hosts, and 3 and 50 cluster templates."""
+        host = {"image": "blank", "flavor": "m1.tiny", "networks": [{"network": "inside"}]}
+        configs = {}
+        for count in 2, 20:
+            configs[f"{count} hosts"] = example("hosts") | {"hosts": [host | {"name": f"h{n}"} for n in range(count)]}
+        for count in 3, 50:
+            config = configs[f"{count} templates"] = example("magnum")
+            templates = config["platform"]["openstack"]["clusterTemplates"]["templates"]
+            templates |= {f"t{n}": {"dockerVolumeSize": n} for n in range(len(templates), count)}
+        for _ in self.runs:
+            for label, config in configs.items():
+                self.keelstack.write(config)
+                for step, command in {"create": CREATE, "unchanged": CREATE, "destroy": DESTROY}.items():
+                    self.table.add(f"{label}: {step}", self.keelstack.run(command))
 
     def crowded(self) -> None:
         """In an empty project, then among 1,000 foreign ports and 100 foreign servers."""
@@ -147,7 +192,19 @@ class Bench:
 
 
 def main() -> None:
-    names = ["peers", "floor", "ready", "offline", "workers", "latency", "topologies", "crowded"]
+    names = [
+        "peers",
+        "floor",
+        "ready",
+        "offline",
+        "workers",
+        "latency",
+        "crowded",
+        "topologies",
+        "octavia",
+        "scaling",
+        "extras",
+    ]
     listed = "\n".join(f"  {name:12}{getattr(Bench, name).__doc__}" for name in names)
     parser = argparse.ArgumentParser("hack/bench", epilog=listed, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--runs", type=int, default=3)

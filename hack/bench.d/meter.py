@@ -15,6 +15,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 LAB = "198.51.100.1"
+LONGEST_POLL_PAUSE = 0.6
 
 
 @dataclass(order=True)
@@ -75,11 +76,36 @@ class Forwarder(BaseHTTPRequestHandler):
 @dataclass
 class Sample:
     seconds: float
-    calls: int = 0
-    megabytes: float = 0
+    calls: int
+    round_trips: int
+    megabytes: float
+    busy_seconds: float
 
     def __add__(self, then: "Sample") -> "Sample":
-        return Sample(self.seconds + then.seconds, self.calls + then.calls, max(self.megabytes, then.megabytes))
+        return Sample(
+            self.seconds + then.seconds,
+            self.calls + then.calls,
+            self.round_trips + then.round_trips,
+            max(self.megabytes, then.megabytes),
+            self.busy_seconds + then.busy_seconds,
+        )
+
+
+def busy_seconds() -> float:
+    """For the whole machine, so with the cloud and the nodes, and divided among its cores."""
+    user, nice, system, _idle, _wait, irq, softirq = map(int, Path("/proc/stat").read_text().split()[1:8])
+    return (user + nice + system + irq + softirq) / os.sysconf("SC_CLK_TCK") / os.sysconf("SC_NPROCESSORS_ONLN")
+
+
+def round_trips(calls: list[Call]) -> int:
+    """From the last call back along whatever ended just before each began. A poll counts once, however often made."""
+    count, call = 0, max(calls, key=lambda it: it.ended, default=None)
+    while call:
+        earlier = [it for it in calls if it.ended <= call.began]
+        rounds = [it for it in earlier if it.request == call.request and call.began - it.ended < LONGEST_POLL_PAUSE]
+        count += not rounds
+        call = max(rounds or earlier, key=lambda it: it.ended, default=None)
+    return count
 
 
 def measure(command: list[str], directory: Path, latency: float = 0) -> Sample:
@@ -88,16 +114,16 @@ def measure(command: list[str], directory: Path, latency: float = 0) -> Sample:
         threading.Thread(target=meter.serve_forever, args=[0.01], daemon=True).start()
         settings = {"http_proxy": f"http://127.0.0.1:{meter.server_port}", "no_proxy": "", "NO_PROXY": ""}
         settings |= {"OS_CLIENT_CONFIG_FILE": str(directory / "clouds.yaml"), "CHECKPOINT_DISABLE": "1"}
-        timed, began = ["/usr/bin/time", "-f%M", "-o", usage.name, *command], time.monotonic()
+        timed, busy, began = ["/usr/bin/time", "-f%M", "-o", usage.name, *command], busy_seconds(), time.monotonic()
         done = subprocess.run(timed, cwd=directory, env=os.environ | settings, capture_output=True, text=True)
-        seconds = time.monotonic() - began
+        seconds, busy = time.monotonic() - began, busy_seconds() - busy
         meter.shutdown()
         if done.returncode:
             raise SystemExit(f"{' '.join(command)} failed in {directory}:\n{done.stdout[-3000:]}{done.stderr[-3000:]}")
         if os.environ.get("BENCH_TRACE"):
             for call in sorted(meter.calls):
                 print(f"    {call.began - began:6.2f} {call.ended - began:6.2f} {call.request}")
-        return Sample(seconds, len(meter.calls), int(usage.read()) / 1024)
+        return Sample(seconds, len(meter.calls), round_trips(meter.calls), int(usage.read()) / 1024, busy)
 
 
 class Table:
@@ -109,7 +135,7 @@ class Table:
         print(f"  {label}: {sample.seconds:.3f} s, {sample.calls} calls", flush=True)
 
     def __str__(self) -> str:
-        lines = ["| Work | Median | Range | Runs | Calls | Peak memory |", "|---|---|---|---|---|---|"]
+        lines = ["| Work | Median | Range | Runs | Calls | In turn | Peak memory | Cores busy |", "|---" * 8 + "|"]
         for label, samples in self.rows.items():
             times = [sample.seconds for sample in samples]
             digits = 3 if max(times) < 0.2 else 1
@@ -118,5 +144,8 @@ class Table:
                 f"{min(times):.{digits}f}-{max(times):.{digits}f}",
             )
             calls, peak = statistics.median_low(s.calls for s in samples), max(s.megabytes for s in samples)
-            lines.append(f"| {label} | {median} s | {spread} | {len(times)} | {calls} | {peak:.0f} MB |")
+            in_turn = statistics.median_low(s.round_trips for s in samples)
+            busy = min(sum(s.busy_seconds for s in samples) / sum(times), 1)
+            cells = [label, f"{median} s", spread, len(times), calls, in_turn, f"{peak:.0f} MB", f"{busy:.0%}"]
+            lines.append("".join(f"| {cell} " for cell in cells) + "|")
         return "\n".join(lines)

@@ -16,6 +16,10 @@ HERE = Path(__file__).resolve().parent
 TOOLS = Path(os.environ["BENCH_TOOLS"])
 
 
+def example(name: str) -> Any:
+    return yaml.safe_load((HERE / f"../../docs/examples/{name}.yaml").read_text())
+
+
 class Subject:
     def __init__(self, directory: Path, cloud: Any) -> None:
         self.directory = directory
@@ -29,10 +33,14 @@ class Subject:
 
 
 class Keelstack(Subject):
-    def configure(self, workers: int, image: str = "blank", **openstack: Any) -> None:
-        config = yaml.safe_load((HERE / "../../docs/examples/lab.yaml").read_text())
+    def configure(self, workers: int, image: str = "blank", top: Any = None, **openstack: Any) -> None:
+        """The lab's example. `top` replaces whole sections."""
+        config = example("lab")
         config["sshKey"], config["compute"][0]["replicas"] = self.public_key, workers
         config["platform"]["openstack"] |= {"clusterOSImage": image, **openstack}
+        self.write(config | (top or {}))
+
+    def write(self, config: Any) -> None:
         (self.directory / "install-config.yaml").write_text(yaml.safe_dump(config))
 
     def infra_id(self) -> str:

@@ -1,7 +1,7 @@
 //! Plain hosts on OpenStack.
 
 mod booted;
-mod speed;
+mod parallel;
 
 use serde_json::{Value, json};
 

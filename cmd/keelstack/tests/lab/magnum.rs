@@ -1,7 +1,6 @@
 //! Magnum's cluster templates.
 
 use std::process::Command;
-use std::time::Instant;
 
 use serde_json::{Map, Value, json};
 
@@ -100,20 +99,16 @@ fn the_example_is_made_and_a_changed_template_is_replaced_without_a_gap() {
     assert!(project.listing().is_empty());
 }
 
-/// `TEMPLATES=50` gives the manual's figures.
 #[test]
-#[expect(clippy::print_stderr, reason = "the figures are for the manual")]
 fn unchanged_templates_cost_one_listing() {
-    let count = std::env::var("TEMPLATES").map_or(5, |count| count.parse().expect("TEMPLATES is a number"));
+    let count = 5;
     let (project, proxy) = (Project::new(), Proxy::start());
     let cluster = Cluster::example(&project, "magnum.yaml").through(&proxy);
     let more: Map<String, Value> = (3..count).map(|n| (format!("t{n}"), json!({"dockerVolumeSize": n}))).collect();
     cluster.patch(&json!({"platform": {"openstack": {"clusterTemplates": {"templates": more}}}}).to_string());
     cluster.run(CREATE).succeeds();
     proxy.reset();
-    let began = Instant::now();
     cluster.run(CREATE).succeeds().says("There was nothing to change");
-    eprintln!("{count} templates, unchanged: {:.2} s, {} calls", began.elapsed().as_secs_f64(), proxy.requests().len());
     assert_eq!(proxy.count(|request| !request.is_login()), 1);
     assert_eq!(project.listing().of("clustertemplates").len(), count);
 }

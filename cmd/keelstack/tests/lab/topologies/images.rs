@@ -44,3 +44,19 @@ fn an_image_is_checked_and_uploaded_once_in_its_true_format() {
     cluster.run(DESTROY).succeeds();
     assert_eq!(project.listing(), before);
 }
+
+#[test]
+#[ignore = "slow; hack/test --all runs it"]
+fn an_upload_that_glance_never_finishes_is_made_again() {
+    let (project, proxy) = (Project::new(), Proxy::start());
+    let cluster = smallest(&project).through(&proxy);
+    proxy.once(|request| request.is("PUT", "/file"), Fault::Reset);
+    let stuck = Fault::edit_reply(|reply| {
+        let images = reply["images"].as_array_mut().into_iter().flatten();
+        images.filter(|image| image["status"] == "queued").for_each(|image| image["status"] = json!("saving"));
+    });
+    proxy.always(|request| request.is("GET", "/images"), stuck);
+    cluster.run(CREATE).succeeds();
+    assert_eq!(proxy.count(|request| request.is("PUT", "/file")), 2);
+    assert_eq!(project.listing().one("images", "-keys")["status"], "active");
+}

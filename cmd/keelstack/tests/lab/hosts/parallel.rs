@@ -1,7 +1,6 @@
-//! Many hosts at once. `HOSTS=20` gives the manual's figures.
+//! Many hosts at once.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Instant;
 
 use serde_json::json;
 
@@ -9,9 +8,8 @@ use super::CREATE;
 use crate::support::{Cluster, Fault, Project, Proxy};
 
 #[test]
-#[expect(clippy::print_stderr, reason = "the figures are for the manual")]
 fn no_host_waits_for_another() {
-    let count = std::env::var("HOSTS").map_or(4, |count| count.parse().expect("HOSTS is a number"));
+    let count = 4;
     let (project, proxy) = (Project::new(), Proxy::start());
     let cluster = Cluster::example(&project, "hosts.yaml").through(&proxy);
     let host = |n| json!({"name": format!("h{n}"), "image": "blank", "flavor": "m1.tiny", "networks": [{"network": "inside"}]});
@@ -27,13 +25,9 @@ fn no_host_waits_for_another() {
             })
         })
     });
-    for run in ["create", "create again"] {
-        let began = Instant::now();
-        cluster.run(CREATE).succeeds();
-        let (calls, writes) = (proxy.requests().len(), proxy.writes().len());
-        eprintln!("{count} hosts, {run}: {:.1} s, {calls} calls, {writes} writes", began.elapsed().as_secs_f64());
-        assert!(run == "create" || (writes == 0 && calls < 40));
-        proxy.reset();
-    }
+    cluster.run(CREATE).succeeds();
+    proxy.reset();
+    cluster.run(CREATE).succeeds();
+    assert!(proxy.writes().is_empty() && proxy.requests().len() < 40);
     assert_eq!(project.listing().of("servers").iter().filter(|server| server["status"] == "ACTIVE").count(), count);
 }
