@@ -151,6 +151,17 @@ class Bench:
             config = configs[f"{count} templates"] = example("magnum")
             templates = config["platform"]["openstack"]["clusterTemplates"]["templates"]
             templates |= {f"t{n}": {"dockerVolumeSize": n} for n in range(len(templates), count)}
+        self.converge_each(configs)
+
+    def libvirt(self) -> None:
+        """1 and 10 hosts on libvirt, from an image of 64 MiB that boots nothing."""
+        image = self.scratch / "disk.img"
+        image.write_bytes(bytes(64 << 20))
+        hosts = [{"name": f"h{n}", "image": image.as_uri(), "users": [{"name": "admin"}]} for n in range(10)]
+        config = example("libvirt") | {"platform": {"libvirt": {"URI": os.environ["LIBVIRT_DEFAULT_URI"]}}}
+        self.converge_each({f"{count} on libvirt": config | {"hosts": hosts[:count]} for count in (1, 10)})
+
+    def converge_each(self, configs: dict[str, Any]) -> None:
         for _ in self.runs:
             for label, config in configs.items():
                 self.keelstack.write(config)
@@ -204,6 +215,7 @@ def main() -> None:
         "octavia",
         "scaling",
         "extras",
+        "libvirt",
     ]
     listed = "\n".join(f"  {name:12}{getattr(Bench, name).__doc__}" for name in names)
     parser = argparse.ArgumentParser("hack/bench", epilog=listed, formatter_class=argparse.RawTextHelpFormatter)

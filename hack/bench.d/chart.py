@@ -5,7 +5,7 @@ from pathlib import Path
 from xml.sax.saxutils import escape
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
-WIDTH, LABELS, LONGEST_BAR, ROW = 720, 170, 470, 22
+WIDTH, LABELS, LONGEST_BAR, ROW = 730, 180, 470, 22
 OURS, OTHERS = "#2a78d6", "#b4b2a9"
 
 table = next(block for block in (DOCS / "performance.md").read_text().split("\n\n") if block.startswith("| Work"))

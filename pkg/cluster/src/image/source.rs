@@ -81,7 +81,13 @@ async fn download(url: &Url, has_checksum: bool) -> anyhow::Result<(Reader<'stat
         .https_only(url.scheme() == "https" && !has_checksum)
         .build()?;
     let reply = client.get(url.clone()).send().await.and_then(reqwest::Response::error_for_status);
-    let reply = reply.map_err(reqwest::Error::without_url)?;
+    let reply = reply.map_err(|error| {
+        let error = anyhow::Error::new(error.without_url());
+        if error.root_cause().to_string().contains("UnknownIssuer") {
+            return anyhow!("its certificate is not signed by a trusted CA; set SSL_CERT_FILE to a file with that CA");
+        }
+        error
+    })?;
     let total = reply.content_length();
     let body =
         reply.bytes_stream().map_err(|error| io::Error::new(io::ErrorKind::ConnectionAborted, error.without_url()));

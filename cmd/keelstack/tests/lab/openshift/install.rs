@@ -155,3 +155,29 @@ compute: [{name: worker, replicas: 1, platform: {openstack: {type: m1.small}}}]"
     refused.says("OpenShift needs 2 and 8192 on a worker").says("disk of 20 GiB, and OpenShift needs 25");
     assert!(project.listing().is_empty());
 }
+
+#[test]
+fn a_cut_replacement_of_the_bootstrap_machine_resumes_and_only_one_subnet_is_tagged() {
+    let (project, proxy) = (Project::new(), Proxy::start());
+    let (cluster, files) = openshift(
+        &project,
+        "hosts: [{name: web, image: blank, flavor: m1.tiny, networks: [{network: inside}]}]
+platform: {openstack: {networks: [{name: inside, cidr: 192.168.20.0/24}]}}",
+    );
+    let cluster = cluster.through(&proxy);
+    files.write(&cluster.dir());
+    cluster.run(NO_WAIT).succeeds();
+    let listing = project.listing();
+    assert_eq!(listing.one("subnets", "host:inside")["tags"], json!([]));
+
+    let old = listing.one("servers", "-bootstrap")["id"].clone();
+    let broken = Fault::edit_reply(move |reply| {
+        let servers = reply["servers"].as_array_mut().into_iter().flatten();
+        servers.filter(|server| server["id"] == old).for_each(|server| server["status"] = json!("ERROR"));
+    });
+    proxy.always(|request| request.is("GET", "/servers/detail"), broken);
+    proxy.always(|request| request.is("POST", "/servers"), Fault::Status(403));
+    cluster.run(&[NO_WAIT, &["--yes"]].concat()).exits(4).says("Deleted server");
+    proxy.reset();
+    cluster.run(NO_WAIT).succeeds().says(&format!("Created server {}-bootstrap", files.infra_id));
+}
