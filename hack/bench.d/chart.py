@@ -1,4 +1,4 @@
-"""Draws docs/performance.svg from the first table of docs/performance.md, so that the two cannot differ."""
+"""Draws docs/performance.svg from the first table of docs/performance.md. Run it after that table changes."""
 
 import re
 from pathlib import Path

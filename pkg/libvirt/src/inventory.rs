@@ -232,6 +232,11 @@ impl Inventory {
         self.domains.iter().find(|domain| domain.name == name)
     }
 
+    /// Such a pool lists no volumes, though it has them.
+    pub fn is_stopped(&self, pool: &str) -> bool {
+        self.pool(pool).is_some_and(|it| !it.active)
+    }
+
     pub fn pool(&self, name: &str) -> Option<&Pool> {
         self.pools.iter().find(|pool| pool.name == name)
     }

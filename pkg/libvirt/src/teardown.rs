@@ -57,8 +57,7 @@ pub fn add_machine(
     if domain.is_none() && volumes.is_empty() && reservations.is_empty() {
         return None;
     }
-    let stopped_pool =
-        domain.as_ref().and_then(|it| inventory.pool(&it.pool)).filter(|it| !it.active).map(|it| it.name.clone());
+    let stopped_pool = domain.as_ref().map(|it| it.pool.clone()).filter(|pool| inventory.is_stopped(pool));
     let gone = graph.add(format!("old domain {}", change.name), parents, |step, _| async move {
         if let Some(pool) = stopped_pool {
             anyhow::bail!("its volumes are in the pool '{pool}', which is stopped; `virsh pool-start` starts it");
@@ -84,9 +83,8 @@ pub fn add_machine(
 /// Each drive is wiped first, as QEMU keeps one open that its guest does not let go of.
 pub async fn remove_keys(virsh: &Virsh, inventory: &Inventory) -> anyhow::Result<()> {
     for Domain { name, pool, .. } in inventory.domains.iter().filter(|it| it.has_keys) {
-        let is_active = inventory.pool(pool).is_none_or(|it| it.active);
         ensure!(
-            is_active,
+            !inventory.is_stopped(pool),
             "the keys of {name} are in the pool '{pool}', which is stopped; `virsh pool-start` starts it"
         );
     }

@@ -49,7 +49,7 @@ pub struct Assets {
     image: Option<Output<String>>,
     /// The server that the next one of a pool and zone must wait for.
     turns: BTreeMap<(String, Option<String>), Done>,
-    placements: BTreeMap<(String, Option<String>), Output<spread::Placed>>,
+    placements: BTreeMap<(String, Option<String>), Output<servers::Request>>,
     masters: Vec<Output<Option<String>>>,
     /// What workers wait for.
     master_requests: Vec<Done>,
@@ -93,9 +93,23 @@ impl Assets {
         parents: P,
         fields: impl FnOnce(P::Values) -> Value + Send + 'static,
     ) -> Output<T> {
-        let (scope, existed) = (Arc::clone(&self.scope), existing.is_some());
-        let (label, name) = (format!("{} {name}", T::KIND.noun), name.to_owned());
-        let item = graph.add(&label, (parents, self.after), move |step, (values, ())| async move {
+        let existed = existing.is_some();
+        let item = self.ensure_untagged(graph, name, existing, quota, parents, fields);
+        self.tag(&format!("{} {name}", T::KIND.noun), &item, existed);
+        item
+    }
+
+    fn ensure_untagged<T: Tagged + Default, P: Parents>(
+        &self,
+        graph: &mut Graph,
+        name: &str,
+        existing: Option<T>,
+        quota: Quota,
+        parents: P,
+        fields: impl FnOnce(P::Values) -> Value + Send + 'static,
+    ) -> Output<T> {
+        let (scope, name) = (Arc::clone(&self.scope), name.to_owned());
+        graph.add(format!("{} {name}", T::KIND.noun), (parents, self.after), move |step, (values, ())| async move {
             if let Some(existing) = existing {
                 return Ok(existing);
             }
@@ -108,9 +122,7 @@ impl Assets {
                 ([("name", name.as_str())], |item: &T| item.name() == name && scope.owner.made(item));
             let change = Change::new(Action::Create, T::KIND.noun, &name).taking(quota.iter().copied());
             Ok(step.perform(change, write::create(&scope.cloud, fields, &filters, is_it)).await?.unwrap_or_default())
-        });
-        self.tag(&label, &item, existed);
-        item
+        })
     }
 
     /// Nothing waits for a tag: the description has marked the resource since it was made.

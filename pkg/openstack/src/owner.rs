@@ -9,7 +9,8 @@ use openstack_client::{
 
 /// The key of the tag, and of servers' and volumes' metadata. Its value is the infra ID.
 pub const KEY: &str = "openshiftClusterID";
-pub const BORROWED: &str = "dual-stack-vips-port";
+/// Follows the infra ID.
+pub const BORROWED: &str = "-dual-stack-vips-port";
 const MADE_FOR: &str = "Created by keelstack for ";
 const UPSTREAM_DESCRIPTION: &str = "Created By OpenShift Installer";
 const SERVICE: &str = "Kubernetes external service ";
@@ -40,7 +41,7 @@ impl Owner {
 
     /// On a port that the user made for a VIP.
     pub fn borrowed_tag(&self) -> String {
-        self.name(BORROWED)
+        format!("{}{BORROWED}", self.id)
     }
 
     /// `openshift-install`'s name for the image that it uploads, whatever the system.

@@ -1,6 +1,6 @@
 //! `gather bootstrap` and `analyze`, on faults that are caused for real.
 
-mod bundle;
+pub mod bundle;
 mod cloud_only;
 mod first_boot;
 mod running;

@@ -10,8 +10,7 @@ use backon::Retryable;
 use ipnet::IpNet;
 use keelstack_asset::{Action, Change, Done, Graph, Output, Step};
 use keelstack_cluster::{BOOTSTRAP, Interface, MACHINE_CONFIG_PORT, Slot};
-use keelstack_config::API_PORT;
-use keelstack_config::{Distribution, InstallConfig};
+use keelstack_config::{API_PORT, Distribution, InstallConfig};
 use openstack_client::{LoadBalancer, Method, Pool, Server, Service, Subnet};
 use serde_json::{Value, json};
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, bail};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use keelstack_asset::{Action, Change, Done, Graph, Output, Parents, Step};
+use keelstack_asset::{Action, Change, Done, Graph, Output, Step};
 use keelstack_cluster::{Machine, MachineState, Replacement, Slot};
 use keelstack_config::ServerGroupPolicy;
 use openstack_client::{Flavor, Server};
@@ -22,12 +22,14 @@ pub(super) struct Request {
     /// `None` in a plan.
     pub id: Option<String>,
     fields: Arc<Value>,
+    /// For a master that has a host: it and those before it, as far as the scheduler may not see them yet.
+    pub unseen: Vec<Server>,
 }
 
 impl Request {
     /// Gives the new server's ID.
-    pub async fn repeat(self, scope: &Scope) -> anyhow::Result<String> {
-        create(scope, Arc::unwrap_or_clone(self.fields)).await
+    pub async fn repeat(&self, scope: &Scope) -> anyhow::Result<String> {
+        create(scope, Value::clone(&self.fields)).await
     }
 }
 
@@ -49,18 +51,16 @@ impl Assets {
                 let mut after: Vec<_> = self.turns.get(&turn).copied().into_iter().collect();
                 // Nova shuns a host that is building any server, which can outweigh the masters' anti-affinity.
                 after.extend(self.master_requests.iter().filter(|_| !slot.is_master()));
-                let request = self.add_request(graph, slot, user_data, replaced, after);
+                let mut request = self.add_request(graph, slot, user_data, replaced, after);
                 if slot.is_master() && self.spreads_softly() {
                     self.master_requests.push(request.done());
                 }
                 if self.can_overlap(slot) {
-                    let placed = self.add_placement(graph, slot, request, self.placements.get(&turn).cloned());
-                    has_host = Some(placed.done());
-                    self.placements.insert(turn.clone(), placed.clone());
-                    self.add_build(graph, slot, placed, |placed| placed.id)
-                } else {
-                    self.add_build(graph, slot, request, |request| request.id)
+                    request = self.add_placement(graph, slot, request, self.placements.get(&turn).cloned());
+                    has_host = Some(request.done());
+                    self.placements.insert(turn.clone(), request.clone());
                 }
+                self.add_build(graph, slot, request)
             }
             None => self.add_kept(graph, existing.expect("only a server that exists is kept")),
         };
@@ -139,21 +139,16 @@ impl Assets {
                 }
             }
             let change = Change::new(Action::Create, "server", &name).taking(footprint(&flavor));
-            Ok(Request { id: request(&step, &scope, change, fields.clone()).await?, fields: Arc::new(fields) })
+            let id = request(&step, &scope, change, fields.clone()).await?;
+            Ok(Request { id, fields: Arc::new(fields), unseen: Vec::new() })
         })
     }
 
     /// Gives the server's host.
-    fn add_build<P: Parents>(
-        &self,
-        graph: &mut Graph,
-        slot: &Slot,
-        request: P,
-        id: fn(P::Values) -> Option<String>,
-    ) -> Output<Option<String>> {
+    fn add_build(&self, graph: &mut Graph, slot: &Slot, request: Output<Request>) -> Output<Option<String>> {
         let scope = Arc::clone(&self.scope);
-        graph.add(format!("server {}", slot.name), request, move |step, request| async move {
-            match id(request) {
+        graph.add(format!("server {}", slot.name), request, |step, request| async move {
+            match request.id {
                 Some(id) => until_active(&step, &scope, &id).await,
                 None => Ok(None),
             }

@@ -17,14 +17,6 @@ use super::servers::{Request, until_built};
 use crate::scope::{Scope, watch};
 use crate::{machines, teardown};
 
-#[derive(Clone, Default)]
-pub(super) struct Placed {
-    /// `None` in a plan.
-    pub id: Option<String>,
-    /// This master and those before it, as far as the scheduler may not see them yet.
-    unseen: Vec<Server>,
-}
-
 impl Assets {
     pub(super) fn spreads_softly(&self) -> bool {
         let masters = &self.config.control_plane;
@@ -41,11 +33,13 @@ impl Assets {
         graph: &mut Graph,
         slot: &Slot,
         request: Output<Request>,
-        before: Option<Output<Placed>>,
-    ) -> Output<Placed> {
+        before: Option<Output<Request>>,
+    ) -> Output<Request> {
         let scope = Arc::clone(&self.scope);
-        graph.add(format!("host for {}", slot.name), (request, before), |step, (request, before)| async move {
-            place(&step, &scope, request, before.unwrap_or_default().unseen).await
+        graph.add(format!("host for {}", slot.name), (request, before), |step, (mut request, before)| async move {
+            request.unseen = before.map(|before| before.unseen).unwrap_or_default();
+            place(&step, &scope, &mut request).await?;
+            Ok(request)
         })
     }
 
@@ -67,8 +61,8 @@ impl Assets {
     }
 }
 
-async fn place(step: &Step, scope: &Scope, request: Request, mut unseen: Vec<Server>) -> anyhow::Result<Placed> {
-    let Some(id) = request.id.clone() else { return Ok(Placed::default()) };
+async fn place(step: &Step, scope: &Scope, request: &mut Request) -> anyhow::Result<()> {
+    let Some(id) = request.id.clone() else { return Ok(()) };
     let is_building = |server: &Server| machines::state(server) == MachineState::Building;
     step.waiting("Nova has not chosen one");
     let server = watch(&scope.servers, &id, |server| {
@@ -78,19 +72,20 @@ async fn place(step: &Step, scope: &Scope, request: Request, mut unseen: Vec<Ser
     .await?;
     // One that has begun to boot may be in etcd already, and must stay.
     if !is_building(&server) {
-        return Ok(Placed { id: Some(id), unseen });
+        return Ok(());
     }
-    if unseen.iter().all(|other| other.host_id != server.host_id) {
-        unseen.push(server);
-        return Ok(Placed { id: Some(id), unseen });
+    if request.unseen.iter().all(|other| other.host_id != server.host_id) {
+        request.unseen.push(server);
+        return Ok(());
     }
     tracing::info!("{} got the host of another master, and is asked for again once that one runs", server.name);
     teardown::remove_server(step, scope, server).await?;
-    for other in unseen {
+    for other in std::mem::take(&mut request.unseen) {
         until_built(step, scope, &other.id).await?;
     }
     let id = request.repeat(scope).await?;
     // Where the short cut has failed once, the rest go in strict turn.
     until_built(step, scope, &id).await?;
-    Ok(Placed { id: Some(id), unseen: Vec::new() })
+    request.id = Some(id);
+    Ok(())
 }

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::live::Live;
+use crate::diagnose::bundle::Bundle;
 use crate::support::*;
 
 #[test]
@@ -23,9 +24,8 @@ platform: {openstack: {securityGroups: [{name: ssh, rules: [{protocol: tcp, port
     let (key, their_address) = (live.ssh_key(), &neighbours.spare_floating_ip);
     let gather = |more: &[&str]| {
         let command = ["gather", "bootstrap", "--skip-analysis", "--key", key.to_str().unwrap()];
-        let output = live.run(&[&command, more].concat()).succeeds();
-        let bundle = output.stderr.lines().find_map(|line| Some(line.split_once("Log bundle: ")?.1)).unwrap();
-        Output::of(live.program("tar").args(["-tf", bundle])).succeeds().stdout
+        live.run(&[&command, more].concat()).succeeds();
+        Bundle::newest(&live.dir()).0.into_keys().collect::<Vec<_>>().join("\n")
     };
     let given = text(&their_address["floating_ip_address"]);
     assert!(gather(&["--master", given]).contains(&format!("control-plane/{given}/journals/kubelet.log")));

@@ -4,6 +4,7 @@ use std::net::{SocketAddr, TcpStream};
 use std::time::Duration;
 
 use super::{CREATE, DESTROY};
+use crate::diagnose::bundle::Bundle;
 use crate::support::{Cluster, Neighbours, Project, eventually, text};
 
 /// Listens on a port that the group opens, and on one that it does not.
@@ -45,11 +46,8 @@ platform: {{openstack: {{securityGroups: [
     // The inner host has no floating IP, so its files can only have come through the other.
     let key = cluster.ssh_key();
     eventually("a bundle with the inner host's logs", || {
-        let output =
-            cluster.run(&["gather", "bootstrap", "--skip-analysis", "--key", key.to_str().unwrap()]).succeeds();
-        let bundle = output.stderr.lines().find_map(|line| Some(line.split_once("Log bundle: ")?.1)).unwrap();
-        let files = crate::support::Output::of(cluster.program("tar").args(["-tf", bundle])).succeeds().stdout;
-        files.contains(&format!("/{inner}/"))
+        cluster.run(&["gather", "bootstrap", "--skip-analysis", "--key", key.to_str().unwrap()]).succeeds();
+        Bundle::newest(&cluster.dir()).0.keys().any(|path| path.contains(&format!("/{inner}/")))
     });
 
     cluster.run(DESTROY).succeeds();

@@ -123,8 +123,14 @@ impl Assets {
         if let Some(subnet) = existing.as_ref().filter(|subnet| subnet.dns_nameservers != dns) {
             self.add_update(graph, subnet, "name servers", json!({"dns_nameservers": dns}));
         }
-        let subnet =
-            self.ensure(graph, name, existing, &[("subnet", 1), ("port", 1)], network.clone(), move |network| {
+        let existed = existing.is_some();
+        let subnet = self.ensure_untagged(
+            graph,
+            name,
+            existing,
+            &[("subnet", 1), ("port", 1)],
+            network.clone(),
+            move |network| {
                 let mut fields =
                     json!({"network_id": network.id, "cidr": range, "ip_version": 4, "dns_nameservers": dns});
                 if range.addr().is_ipv6() {
@@ -133,11 +139,11 @@ impl Assets {
                     fields["ipv6_ra_mode"] = "dhcpv6-stateful".into();
                 }
                 fields
-            });
-
+            },
+        );
         // MachineSets find the nodes' subnet by the cluster's tag, and fail if a second one has it.
-        if self.config.distribution == Distribution::OpenShift {
-            self.tags.pop();
+        if self.config.distribution != Distribution::OpenShift {
+            self.tag(&format!("subnet {name}"), &subnet, existed);
         }
 
         // IPv6 hosts learn their prefix from a router, even one that leads nowhere. One that exists stays.
