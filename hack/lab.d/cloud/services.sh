@@ -25,10 +25,10 @@ EOF
   start registry docker-registry serve "$RUN"/registry.yml
 }
 
-wsgi() { # NAME PORT FILE [ARGV]
+wsgi() { # NAME PORT FILE UWSGI_OPTION...
   # uWSGI closes each connection; without the header, clients race to reuse it.
-  start "$1" uwsgi-core --plugin python3 --http-socket "$API:$2" --wsgi-file "$3" --pyargv "${4:-}" \
-    --need-app --threads 8 --buffer-size 65535 --add-header 'Connection: close' --die-on-term
+  start "$1" uwsgi-core --plugin python3 --http-socket "$API:$2" --wsgi-file "$3" "${@:4}" \
+    --need-app --buffer-size 65535 --add-header 'Connection: close' --die-on-term
 }
 
 on_host() { # HOST PROGRAM SERVICE
@@ -59,8 +59,9 @@ start_cloud() {
   start_mariadb "$RUN"/mysql
 
   log "starting Keystone"
-  wsgi keystone 5000 /usr/bin/keystone-wsgi-public
-  wsgi placement 8778 /usr/bin/placement-api
+  # Keystone keeps the caller's token where all threads see it, so with threads one user acts as another.
+  wsgi keystone 5000 /usr/bin/keystone-wsgi-public --processes 2
+  wsgi placement 8778 /usr/bin/placement-api --threads 8
   start glance-api glance-api
   for s in object container account proxy; do start swift-$s swift-$s-server /etc/swift/$s-server.conf -v; done
   await_http registry "$REGISTRY_PORT"
@@ -72,7 +73,7 @@ start_cloud() {
   log "starting the APIs"
   start neutron-server neutron-server --config-file /etc/neutron/neutron.conf
   for s in nova-{conductor,scheduler,api} cinder-{api,scheduler,volume} magnum-{api,conductor}; do start "$s" "$s"; done
-  wsgi octavia-api 9876 /usr/bin/octavia-wsgi '--config-file /etc/octavia/octavia.conf'
+  wsgi octavia-api 9876 /usr/bin/octavia-wsgi --threads 8 --pyargv '--config-file /etc/octavia/octavia.conf'
   await_http neutron-server 9696
   await_http nova-api 8774
 
