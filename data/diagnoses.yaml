@@ -95,10 +95,10 @@
   cause: the image service, which holds the masters' keys, is out of reach of {nodes}
   advice: >-
     Masters fetch their keys from Glance's address in the catalog. The machine network needs a route to it, DNS that
-    knows its name (externalDNS), and trust in its certificate (cacert in clouds.yaml). Put that right and run
-    `keelstack create cluster` again.
+    knows its name (externalDNS), and trust in its certificate (cacert in clouds.yaml, even if this machine trusts it
+    already). Masters show no client certificate. Put that right and run `keelstack create cluster` again.
   signs:
-    - {in: [report], matches: 'retrying keys: the key object is unreachable'}
+    - {in: [report], matches: '(retrying|failed) keys: the key object is unreachable'}
 
 - id: key-token-refused
   cause: the image service refused to give {nodes} the masters' keys

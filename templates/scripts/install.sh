@@ -1,10 +1,14 @@
 # shellcheck shell=bash
 # Installs what the image lacks, and starts the container runtime.
 
+# From version 10, cloud images of the Red Hat family come without it.
+lacks_bridge_module() { have dnf && [[ ! -e /proc/sys/net/bridge ]] && ! modprobe -qn br_netfilter; }
+
 step_packages() {
     local program missing=() trust=()
     for program in curl tar iptables conntrack; do have $program || missing+=("$program"); done
     [[ ! -e $CONFIG/keepalived.conf || $KEEPALIVED_IMAGE ]] || have keepalived || missing+=(keepalived)
+    if lacks_bridge_module; then missing+=("kernel-modules-extra-$(uname -r)"); fi
     ((${#missing[@]})) || return 0
     if have apt-get; then
         [[ ! -e $CONFIG/trust.pem ]] || trust=(-o "Acquire::https::CaInfo=$CONFIG/ca-bundle.pem")
@@ -20,7 +24,7 @@ step_packages() {
 }
 
 download() {
-    try "cannot download $1" outbound curl -gfsSL --connect-timeout 5 --speed-limit 1000 --speed-time 30 -o "$2" "$1"
+    try "cannot download $1" outbound curl -gfsSL --connect-timeout 15 --speed-limit 1000 --speed-time 30 -o "$2" "$1"
 }
 
 # COMPONENT: leaves its verified file in the current directory, under that name.

@@ -12,9 +12,14 @@ have() { command -v "$1" > /dev/null; }
 die() { echo "$*" >&2; exit 1; }
 give_up() { echo "fatal: $*" >&2; exit $GIVE_UP; }
 
+# /dev/console is the last of the kernel's consoles. On Fedora CoreOS that is the screen, which no cloud logs.
 say() {
+    local active='' console
     echo "keelstack: $*"
-    { echo "keelstack: $*" > /dev/console; } 2> /dev/null || true
+    read -r active 2> /dev/null < /sys/class/tty/console/active || true
+    for console in ${active%"${active##* }"} console; do
+        [[ ! -c /dev/$console ]] || { echo "keelstack: $*" > "/dev/$console"; } 2> /dev/null || true
+    done
 }
 
 # Runs a command with the proxy and the extra CAs. Traffic inside the cluster uses neither.
@@ -64,9 +69,9 @@ all() {
     ((worst == 0)) || exit $worst
 }
 
-# NAME: runs step_NAME until it succeeds. The caller must not have errexit on.
+# NAME: runs step_NAME until it succeeds, with its failures so far in $TRIES. The caller must not have errexit on.
 step() {
-    local output status reason told='' told_at=0 tries=0
+    local output status reason told='' told_at=0 TRIES=0
     say "step $1"
     while :; do
         output=$(set -e; "step_${1//-/_}" 2>&1)
@@ -82,7 +87,7 @@ step() {
             say "retrying $1: $reason"
             told=$reason told_at=$SECONDS
         fi
-        sleep $((++tries < 30 ? 1 : 5))
+        sleep $((++TRIES < 30 ? 1 : 5))
     done
 }
 

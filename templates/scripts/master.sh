@@ -6,10 +6,15 @@ PKI=/etc/kubernetes/pki
 step_keys() {
     local status got
     umask 077
-    status=$(outbound curl -gsS --connect-timeout 2 --max-time 60 -K "$CONFIG/keys.curl" \
+    # The route out may be moments away, so every other try is short. A silent DNS server needs a long one.
+    status=$(outbound curl -gsS --connect-timeout $((TRIES % 2 ? 15 : 2)) --max-time 60 -K "$CONFIG/keys.curl" \
         -o "$STATE/keys.tar" -w '%{http_code}' 2> "$STATE/keys.error") || {
-        # On libvirt the object is a drive: curl exits with 37 if that is missing, and has no status for it.
-        (($? != 37)) || give_up "the key token was refused or the key object is gone: there is no such drive"
+        case $? in
+        # On libvirt the object is a drive, for which curl has no status.
+        37) give_up "the key token was refused or the key object is gone: there is no such drive" ;;
+        # Only new user data can bring another CA.
+        60) give_up "the key object is unreachable: its server's certificate is not trusted" ;;
+        esac
         die "the key object is unreachable: $(cause < "$STATE/keys.error")"
     }
     case $status in
@@ -98,12 +103,12 @@ ask_etcd() {
         -d "$3" "https://$host:2379/v3/cluster/member/$2"
 }
 
-# The lost master had this address, and etcd takes no second member with it.
+# etcd takes no new member while the lost one is there. That has our name, or our address if it never started.
 remove_stale_member() {
     local peer members
     for peer in $PEERS; do
         members=$(ask_etcd "$peer" list '{}') || continue
-        if [[ ${members// /} =~ \"ID\":\"([0-9]+)\"[^{}]*\""https://${LOCAL_ENDPOINT%:*}:2380"\" ]]; then
+        if [[ ${members// /} =~ \"ID\":\"([0-9]+)\"[^{}]*\"("$NAME"|"https://${LOCAL_ENDPOINT%:*}:2380")\" ]]; then
             try "cannot remove the lost master from etcd" ask_etcd "$peer" remove "{\"ID\":\"${BASH_REMATCH[1]}\"}"
         fi
         return

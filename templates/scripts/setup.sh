@@ -10,7 +10,7 @@ done
 mkdir -p "$STATE"
 
 [[ ! -e $CONFIG/trust.pem ]] || step trust
-if ! have curl || ! have tar; then step packages; fi
+if ! have curl || ! have tar || lacks_bridge_module; then step packages; fi
 if [[ $START != worker ]]; then
     once keys
     rm -f "$CONFIG/keys.curl"

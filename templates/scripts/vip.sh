@@ -6,7 +6,10 @@ set -euo pipefail
 . /opt/keelstack/lib.sh
 run=/run/keelstack-vip
 
-check_api() { ask -f --max-time 3 --cacert "$CONFIG/ca.crt" "https://$LOCAL_ENDPOINT/readyz"; }
+# Nothing serves before the first master has set the cluster up, so its election need not wait for its API.
+check_api() {
+    [[ $START = first && ! -e $STATE/api.done ]] || ask -f --max-time 3 --cacert "$CONFIG/ca.crt" "https://$LOCAL_ENDPOINT/readyz"
+}
 # Traefik answers this request itself, whatever routes it has.
 check_ingress() { ask --max-time 3 -X OPTIONS --request-target '*' "http://${LOCAL_ENDPOINT%:*}"; }
 

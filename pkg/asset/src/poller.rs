@@ -103,4 +103,28 @@ mod tests {
         assert_eq!(seen, [3; 100]);
         assert_eq!(polls.load(Ordering::SeqCst), 3);
     }
+
+    /// On a clock that moves only when all sleep.
+    #[tokio::test(start_paused = true)]
+    async fn a_service_that_stays_slow_or_a_long_wait_is_asked_less_often() {
+        let pause_after = async |rounds: usize, reply_ms| {
+            let poller = Poller::new(Duration::from_secs(10), move || async move {
+                let began = Instant::now();
+                tokio::time::sleep(Duration::from_millis(reply_ms)).await;
+                Ok(began)
+            });
+            let mut starts = Vec::new();
+            let note = |began: &Instant| {
+                starts.push(*began);
+                Ok((starts.len() > rounds).then_some(()))
+            };
+            poller.until(note).await.unwrap();
+            (starts[rounds] - starts[rounds - 1]).as_millis() - u128::from(reply_ms)
+        };
+        assert_eq!(pause_after(2, 10).await, 250);
+        assert_eq!(pause_after(1, 3000).await, 250);
+        assert_eq!(pause_after(2, 3000).await, 3000);
+        assert_eq!(pause_after(2, 30_000).await, 10_000);
+        assert_eq!(pause_after(1000, 10).await, 10_000);
+    }
 }

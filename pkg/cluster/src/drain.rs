@@ -14,8 +14,11 @@ fn stays(pod: &Value) -> bool {
 }
 
 impl Api {
-    pub async fn cordon(&self, node: &str) -> Result<(), ApiError> {
-        self.merge(&["api", "v1", "nodes", node], &json!({"spec": {"unschedulable": true}})).await.map(drop)
+    pub async fn set_cordoned(&self, node: &str, cordoned: bool) -> Result<(), ApiError> {
+        match self.merge(&["api", "v1", "nodes", node], &json!({"spec": {"unschedulable": cordoned}})).await {
+            Err(error) if error.code() != Some(404) => Err(error),
+            _ => Ok(()),
+        }
     }
 
     /// Asks each pod on the node to leave, and describes those still there.

@@ -15,6 +15,11 @@ pub struct KubeNode {
     /// The kubelet's reason, while it is not ready.
     pub message: Option<String>,
     pub version: String,
+    /// Its kubelet has stopped reporting.
+    #[serde(skip)]
+    pub silent: bool,
+    #[serde(skip)]
+    pub cordoned: bool,
     #[serde(skip)]
     pub resource_version: String,
     #[serde(skip)]
@@ -37,6 +42,8 @@ impl KubeNode {
             ready,
             message: (!ready).then(|| text(&condition["message"])),
             version: text(&node["status"]["nodeInfo"]["kubeletVersion"]),
+            silent: condition["status"] == "Unknown",
+            cordoned: node["spec"]["unschedulable"] == true,
             resource_version: text(&node["metadata"]["resourceVersion"]),
             labels: map("labels"),
             annotations: map("annotations"),

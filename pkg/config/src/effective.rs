@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use crate::file::SourcePolicy;
-use crate::types::{InstallConfig, Kubernetes, Libvirt, LoadBalancer, OpenStack, Pool, PullSecret, Reference};
+use crate::types::{
+    InstallConfig, Kubernetes, Libvirt, LoadBalancer, OpenStack, Pool, PullSecret, REDACTED, Reference,
+};
 
 /// Mappings of the user's own keys, in which null and empty values mean something.
 const VERBATIM: [&str; 7] =
@@ -14,6 +16,17 @@ const VERBATIM: [&str; 7] =
 impl InstallConfig {
     /// The config with every default filled in and every secret redacted. It is a valid `install-config.yaml`.
     pub fn effective_yaml(&self) -> String {
+        to_yaml(&self.effective())
+    }
+
+    /// For strangers' eyes: also without what only may be secret, as template variables and signed URLs are.
+    pub fn public_yaml(&self) -> String {
+        let mut file = self.effective();
+        hide_doubtful(&mut file);
+        to_yaml(&file)
+    }
+
+    fn effective(&self) -> Value {
         let networking = &self.networking;
         let mut file = json!({
             "apiVersion": "v1",
@@ -60,7 +73,7 @@ impl InstallConfig {
         if file["platform"].is_null() {
             file["platform"] = json!({ "openstack": {} });
         }
-        serde_yaml::to_string(&file).expect("JSON values always serialize")
+        file
     }
 
     fn add_extras(&self, file: &mut Value) {
@@ -97,6 +110,28 @@ impl InstallConfig {
             let section = if index == 0 { &mut file["controlPlane"] } else { &mut file["compute"][index - 1] };
             section["platform"] = json!({ "libvirt": libvirt.pools[&pool.name] });
         }
+    }
+}
+
+fn to_yaml(file: &Value) -> String {
+    serde_yaml::to_string(file).expect("JSON values always serialize")
+}
+
+fn hide_doubtful(value: &mut Value) {
+    match value {
+        Value::String(text) if text.starts_with("http") => {
+            if let Some((address, _)) = text.split_once('?') {
+                *text = format!("{address}?{REDACTED}");
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(hide_doubtful),
+        Value::Object(fields) => {
+            if let Some(Value::Object(variables)) = fields.get_mut("variables") {
+                variables.values_mut().for_each(|value| *value = REDACTED.into());
+            }
+            fields.values_mut().for_each(hide_doubtful);
+        }
+        _ => {}
     }
 }
 

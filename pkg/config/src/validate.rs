@@ -61,6 +61,9 @@ fn cluster(file: &File, report: &mut Report) -> Option<InstallConfig> {
     let additional_trust_bundle =
         report.optional("additionalTrustBundle", file.additional_trust_bundle.as_deref(), access::trust_bundle);
     let image_sources = access::image_sources(file, report);
+    if let Some(secret) = pull_secret.as_ref().filter(|_| kubernetes.is_some()) {
+        access::check_mirror_logins(secret, &image_sources, report);
+    }
     let (name, base_domain) = names?;
     Some(InstallConfig {
         name,

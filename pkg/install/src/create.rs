@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use keelstack_asset::{Change, Graph, Mode, OnFailure, Outline, Output, Walk};
 use keelstack_cluster::{Endpoints, HostStatus, Item, MACHINE_CONFIG_PORT, Machine, Made, Platform, Site, Slot};
-use keelstack_config::{API_PORT, LoadBalancer, Problem, UserDataFormat};
+use keelstack_config::{API_PORT, InstallConfig, LoadBalancer, Problem, UserDataFormat};
 
 use self::extras::Annex;
 pub use self::extras::{Part, check_user_data};
@@ -68,7 +68,10 @@ impl Plan {
         let (cluster, annex) = tokio::join!(cluster, Annex::inspect(workspace, platform.as_ref(), part));
         let (cluster, annex) = extras::both(cluster, annex)?;
         let (cluster, warnings): (_, Option<Vec<_>>) = cluster.unzip();
-        let warnings = warnings.into_iter().flatten().chain(annex.warnings()).collect();
+        let mut warnings: Vec<_> = warnings.into_iter().flatten().chain(annex.warnings()).collect();
+        if annex.order.hosts {
+            warnings.extend(settings::changed_on_hosts(workspace));
+        }
         let (workspace, platform) = (workspace.clone(), Arc::clone(platform));
         let mut plan = Self { workspace, platform, cluster, annex, changes: Vec::new(), warnings };
 
@@ -114,10 +117,14 @@ impl Plan {
         {
             result = again.converge(run, wait).await;
         }
-        if result.is_err()
-            && let Err(cause) = workspace.withdraw_keys(platform.as_ref()).await
-        {
-            tracing::warn!("the masters' key object or its token may be left, until the next run: {cause:#}");
+        if result.is_err() {
+            if roster.formed {
+                let masters: Vec<_> = roster.launching().filter(|slot| slot.is_master()).cloned().collect();
+                finish::let_fetch_keys(workspace, platform, run, &masters).await;
+            }
+            if let Err(cause) = workspace.withdraw_keys(platform.as_ref()).await {
+                tracing::warn!("the masters' key object or its token may be left, until the next run: {cause:#}");
+            }
         }
         result
     }
@@ -169,6 +176,9 @@ impl Blueprint {
         };
         let mut warnings = site.warnings();
         warnings.extend(unused_role_configs(workspace, format));
+        warnings.extend(
+            keepalived_may_be_missing(&workspace.config, format).filter(|_| roster.launching().next().is_some()),
+        );
         if !machines.is_empty() {
             warnings.extend(settings::changed(workspace));
         }
@@ -207,6 +217,13 @@ impl Blueprint {
         }
         Ok(())
     }
+}
+
+fn keepalived_may_be_missing(config: &InstallConfig, format: UserDataFormat) -> Option<Problem> {
+    let has_no_image = config.kubernetes.as_ref()?.images.keepalived.is_none();
+    let message = "is not set, so the nodes' image must have keepalived, which stock Fedora CoreOS and Flatcar do not";
+    (has_no_image && format == UserDataFormat::Ignition && config.platform.load_balancer == LoadBalancer::Keepalived)
+        .then(|| Problem::new("kubernetes.images.keepalived", message))
 }
 
 fn keys_are_lost(machines: &[Machine]) -> Error {

@@ -7,7 +7,7 @@ pub(crate) mod patience;
 pub(crate) mod watch;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use keelstack_asset::{Action, Change, Done, Graph, OnFailure, Step};
 use keelstack_cluster::{Api, Platform, Slot};
@@ -16,6 +16,7 @@ use keelstack_node::{DNS_ANNOTATION, JoinToken};
 pub(crate) use self::manifests::add_plan;
 use self::patience::{keep_trying, pause};
 use self::watch::Watch;
+use crate::error::some_of;
 use crate::file_assets::{add_identity, add_manifests};
 use crate::workspace::connect_api;
 use crate::{Class, Error, KUBECONFIG, Run, Workspace};
@@ -23,6 +24,7 @@ use crate::{Class, Error, KUBECONFIG, Run, Workspace};
 pub(crate) const GO_ON: &str =
     "nothing was removed: `keelstack create cluster` goes on from here, and --timeout gives it longer";
 const SHORTEST_TOKEN_LIFE: Duration = Duration::from_hours(1);
+const LONGEST_BOOT: Duration = Duration::from_mins(5);
 const COREDNS: &[&str] = &["apis", "apps", "v1", "namespaces", "kube-system", "deployments", "coredns"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,6 +82,20 @@ pub async fn wait_for(
     }
     let class = if masters.get().is_some() { Class::Install } else { Class::Bootstrap };
     Err(Error::from_failures(class, &report.failures).hint(GO_ON))
+}
+
+/// Gives a running cluster's new masters time to boot, so that trouble with some other server does not undo them.
+pub(crate) async fn let_fetch_keys(workspace: &Workspace, platform: &Arc<dyn Platform>, run: &Run, masters: &[Slot]) {
+    let Ok(Some(api)) = connect_api(&workspace.directory) else { return };
+    if masters.is_empty() {
+        return;
+    }
+    let names: Vec<_> = masters.iter().map(|slot| slot.name.as_str()).collect();
+    tracing::info!("The run has failed, but leaves the keys until {} can have fetched them", some_of(&names));
+    let watch = Watch::new(&api, platform, workspace.infra_id(), masters);
+    let deadline = run.deadline().min(Instant::now() + LONGEST_BOOT);
+    // However the wait ends, the error that matters is the run's own.
+    drop(tokio::time::timeout_at(deadline.into(), watch.have_keys(&names)).await);
 }
 
 pub(crate) async fn renew_join_token(

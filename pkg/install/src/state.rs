@@ -1,6 +1,6 @@
 //! What the cloud cannot tell us again: keys, tokens and what was pinned at first create.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use keelstack_asset::{Directory, DirectoryError, Versioned};
@@ -24,8 +24,14 @@ pub(crate) struct State {
     pub pinned: Option<Pinned>,
     /// The settings that only new servers take, by field path, as last seen.
     pub server_settings: BTreeMap<String, String>,
+    /// The same for what a host's server keeps, by the host's name.
+    #[serde(default)]
+    pub host_settings: BTreeMap<String, BTreeMap<String, String>>,
+    /// The nodes that a drain has cordoned, in case the config comes to want them again.
+    #[serde(default)]
+    pub cordoned: BTreeSet<String>,
     pub endpoints: Option<Endpoints>,
-    /// Every master has registered once, so a new one must join and may not found.
+    /// The cluster has been set up, so a new master must join and may not found.
     pub formed: bool,
     /// Present while some node may still need it.
     pub join_token: Option<JoinToken>,
@@ -83,6 +89,8 @@ impl State {
             pki,
             pinned: None,
             server_settings: BTreeMap::new(),
+            host_settings: BTreeMap::new(),
+            cordoned: BTreeSet::new(),
             endpoints: None,
             formed: false,
             join_token: None,

@@ -73,6 +73,9 @@ impl Service {
     /// The root of the API version that we speak. Catalogs give it with or without a version and a project.
     pub(crate) fn api_root(self, endpoint: &Url, project_id: &str) -> Url {
         let mut segments: Vec<&str> = endpoint.path().split('/').filter(|segment| !segment.is_empty()).collect();
+        for segment in segments.iter_mut().filter(|segment| ["%(project_id)s", "%(tenant_id)s"].contains(segment)) {
+            *segment = project_id;
+        }
         if let Some(version) = self.version() {
             if let Some(listed) = segments.iter_mut().rev().take(2).find(|segment| is_version(segment)) {
                 *listed = version;
@@ -224,6 +227,7 @@ mod tests {
             (Service::Compute, "https://a/v2/p", "https://a/v2.1/p"),
             (Service::Network, "https://a/vpc", "https://a/vpc/v2.0"),
             (Service::Volume, "https://a/volume", "https://a/volume/v3/p"),
+            (Service::Volume, "https://a/v3/%(project_id)s", "https://a/v3/p"),
             (Service::Volume, "https://a/volume/v3", "https://a/volume/v3"),
             (Service::ObjectStore, "https://a/swift/v1/AUTH_p", "https://a/swift/v1/AUTH_p"),
         ] {

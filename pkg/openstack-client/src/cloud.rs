@@ -124,6 +124,11 @@ impl Cloud {
         join(&service.api_root(&endpoint, self.project_id()), path)
     }
 
+    /// What a server needs of `cacert` to trust this address.
+    pub async fn ca_bundle_for(&self, url: &Url) -> Option<String> {
+        self.credentials().tls.ca_bundle_for(url).await
+    }
+
     /// An override is an address in the configured region, and so says nothing about any other.
     fn configured_endpoint(&self, service: Service) -> Option<&Url> {
         let at_home = self.region() == self.session.region.as_deref();

@@ -2,7 +2,7 @@
 
 use std::{
     sync::{
-        Mutex,
+        Arc, Mutex,
         atomic::{AtomicUsize, Ordering},
     },
     time::Duration,
@@ -12,8 +12,8 @@ use jiff::Timestamp;
 use reqwest::{
     Client, Method, RequestBuilder, StatusCode,
     header::{HeaderMap, HeaderValue},
-    redirect,
 };
+use rustls::crypto::CryptoProvider;
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use tokio::{sync::Semaphore, time::Instant};
@@ -22,7 +22,8 @@ use url::Url;
 use crate::{Credentials, Error, Refusal, Service, catalog::NOVA_MICROVERSION, error::read_fault};
 
 const MAX_IN_FLIGHT: usize = 16;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// It includes the name's lookup, in which a silent DNS server costs five seconds.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
 /// Under Apache's five seconds, so that a create is not sent down a connection that the server is closing.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 const MAX_RETRY_AFTER: Duration = Duration::from_mins(1);
@@ -65,12 +66,11 @@ impl Transport {
         install_tls_provider();
         let builder = Client::builder()
             .user_agent(concat!("keelstack/", env!("CARGO_PKG_VERSION")))
-            .redirect(redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
             .pool_idle_timeout(IDLE_TIMEOUT);
-        let client = credentials.tls.configure(builder).and_then(reqwest::ClientBuilder::build).map_err(|error| {
+        let client = credentials.tls.client(builder).map_err(|error| {
             let cloud = credentials.name();
-            Error::Credentials(format!("cloud \"{cloud}\": cacert, cert or key is unusable: {}", root_cause(&error)))
+            Error::Credentials(format!("cloud \"{cloud}\": cacert, cert or key is unusable: {}", root_cause(&*error)))
         })?;
         Ok(Self {
             client,
@@ -131,6 +131,11 @@ pub fn install_tls_provider() {
     let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
+pub(crate) fn tls_provider() -> Arc<CryptoProvider> {
+    install_tls_provider();
+    Arc::clone(CryptoProvider::get_default().expect("one was just installed"))
+}
+
 pub(crate) fn secret_header(secret: &SecretString) -> Result<HeaderValue, Error> {
     let mut value = HeaderValue::from_str(secret.expose_secret())
         .map_err(|_| Error::Credentials("the token has characters that no token has".into()))?;
@@ -145,7 +150,7 @@ fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
 fn failure(error: &reqwest::Error, url: &Url, request: String) -> Error {
     let timed_out = error.is_timeout();
     let mut reason = if timed_out { "timed out".to_owned() } else { root_cause(error) };
-    if reason.contains("UnknownIssuer") {
+    if reason.contains("UnknownIssuer") || reason.contains("CaUsedAsEndEntity") {
         reason = "its certificate is not signed by a trusted CA; set cacert (or OS_CACERT) to the cloud's CA".into();
     } else if reason.contains("CertificateRequired") {
         reason = "it asks for a client certificate; set cert and key (or OS_CERT and OS_KEY)".into();

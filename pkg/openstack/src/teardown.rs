@@ -1,5 +1,6 @@
 //! Deleting an inventory, each resource as soon as nothing holds it. Destroy and pruning share this.
 
+mod addresses;
 mod compute;
 mod network;
 

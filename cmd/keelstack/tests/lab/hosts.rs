@@ -125,6 +125,32 @@ fn hosts_in_two_regions_borrow_what_exists_and_leave_it_as_it_was() {
 }
 
 #[test]
+fn volumes_attach_in_the_order_of_their_devices_and_edits_that_cannot_reach_a_server_are_told() {
+    let (project, proxy) = (Project::new(), Proxy::start());
+    let (network, _) = project.network(&json!({"name": "theirs"}), "192.168.10.0/24");
+    project.create(Api::Network, "ports", &json!({"name": "spare", "network_id": network}));
+    let cluster = Cluster::example(&project, "hosts.yaml").through(&proxy);
+    let host = |fields: &str| cluster.patch(&format!("hosts: [{{name: a, image: blank, flavor: m1.tiny, {fields}}}]"));
+    host(
+        "adminPassword: open-sesame, metadata: {role: old}, networks: [{network: theirs}, {port: spare}],
+         volumes: [{name: late, size: 1, device: /dev/vdc}, {name: early, size: 1, device: /dev/vdb}]",
+    );
+    cluster.run(CREATE).succeeds();
+    let attachments = proxy.writes().into_iter().filter(|write| write.is("POST", "/os-volume_attachments"));
+    let devices: Vec<_> = attachments.map(|write| write.body["volumeAttachment"]["device"].clone()).collect();
+    assert_eq!(devices, ["/dev/vdb", "/dev/vdc"]);
+
+    host(
+        "adminPassword: new-sesame, networks: [{network: theirs}], volumes: [{name: late, size: 1, device: /dev/vdd}]",
+    );
+    let told = run(&cluster, CREATE, &["--dry-run"]).succeeds().never_shows("sesame").never_shows("volume 'early'");
+    told.says("its adminPassword changed")
+        .says("its device for volume 'late' changed")
+        .says("its metadata key 'role' left the config")
+        .says("its port 'spare' left the config");
+}
+
+#[test]
 fn a_host_shares_a_clusters_network_and_neither_prunes_the_other() {
     let project = Project::new();
     let cluster = Cluster::blank(

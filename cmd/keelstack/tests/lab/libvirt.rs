@@ -98,6 +98,9 @@ fn a_cluster_is_defined_converges_and_is_destroyed_without_its_directory() {
     }
     desk.run(&create).succeeds().says("There was nothing to change");
 
+    virsh(&format!("pool-destroy {id}"));
+    desk.run(&["destroy", "bootstrap"]).exits(1).says("which is stopped");
+    virsh(&format!("pool-start {id}"));
     desk.run(&["destroy", "bootstrap"]).succeeds();
     assert!(!virsh(&format!("vol-list {id}; dumpxml {id}-master-0 --inactive")).contains(".keys"));
 
@@ -154,6 +157,24 @@ platform: {{libvirt: {{network: {{name: {theirs}, cidr: null}}}}}}"
     virsh(&format!("vol-delete clone {theirs}"));
     desk.run(&["destroy", "cluster"]).succeeds();
     assert_eq!((state(), traces(&id)), (before, Vec::new()));
+}
+
+#[test]
+fn a_volume_name_never_takes_over_a_file_that_libvirt_has_not_listed() {
+    // The lab's libvirtd sees this folder as /run/libvirt.
+    let shared = format!("{}/virt/live/run", std::env::var("LAB_STATE").unwrap());
+    let folder = tempfile::Builder::new().prefix("pool").tempdir_in(shared).unwrap();
+    let (pool, file) = (folder.path().file_name().unwrap().display(), folder.path().join("theirs.qcow2"));
+    virsh(&format!("pool-create-as {pool} dir --target /run/libvirt/{pool}"));
+    std::fs::write(&file, "precious").unwrap();
+    let desk = Desk::new(&format!(
+        "hosts: [{{name: a, libvirt: {{storagePool: {pool}, volumeName: theirs.qcow2}}}}]
+platform: {{libvirt: {{network: {{cidr: 192.168.134.0/24}}}}}}"
+    ));
+    desk.run(&["create", "hosts"]).exits(4).says("'theirs.qcow2' is taken");
+    desk.run(&["destroy", "cluster"]).succeeds();
+    assert_eq!(std::fs::read_to_string(file).unwrap(), "precious");
+    virsh(&format!("pool-destroy {pool}"));
 }
 
 #[test]

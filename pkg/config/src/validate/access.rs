@@ -120,3 +120,14 @@ pub(super) fn image_sources(file: &File, report: &mut Report) -> Vec<ImageSource
     }
     sources
 }
+
+/// A kubelet looks up credentials by an image's own name.
+pub(super) fn check_mirror_logins(secret: &PullSecret, sources: &[ImageSource], report: &mut Report) {
+    let host = |name: &String| name.split('/').next().map(str::to_owned);
+    let mirrors: Vec<_> = sources.iter().flat_map(|source| &source.mirrors).map(host).collect();
+    for registry in secret.auths.keys().filter(|registry| mirrors.contains(&host(registry))) {
+        let message =
+            "is not sent where that registry stands in as a mirror; let it serve those images without a login";
+        report.warn("pullSecret", format!("its entry for {} {message}", excerpt(registry)));
+    }
+}

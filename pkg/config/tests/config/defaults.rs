@@ -163,3 +163,22 @@ fn a_misplaced_key_is_told_its_place() {
     let warning = parsed(&with("externalNetwork: public")).warnings.remove(0);
     assert!(warning.message.ends_with("did you mean platform.openstack.externalNetwork?"), "{warning}");
 }
+
+#[test]
+fn a_login_for_a_mirror_is_said_to_have_no_effect_on_kubernetes() {
+    let mirrored = "imageDigestSources: [{source: quay.io, mirrors: [registry.example.com/quay]}]";
+    let text = with(&format!("distribution: kubernetes\npullSecret: '{PULL_SECRET}'\n{mirrored}"));
+    assert_eq!(paths(&parsed(&text).warnings), ["pullSecret"]);
+    assert!(!paths(&parsed(&openshift(mirrored)).warnings).contains(&"pullSecret"));
+}
+
+#[test]
+fn the_public_form_has_no_variables_or_signatures() {
+    let config = config(&with(
+        "os: {clusterOSImage: 'https://example.com/a.img?temp_url_sig=0f1e2d'}
+hosts: [{name: a, image: b, flavor: c, userData: {template: d, variables: {db_pw: hunter2}}}]",
+    ));
+    for secret in ["0f1e2d", "hunter2"] {
+        assert!(config.effective_yaml().contains(secret) && !config.public_yaml().contains(secret));
+    }
+}

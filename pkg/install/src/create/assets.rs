@@ -54,10 +54,16 @@ impl Blueprint {
                 .any(Slot::is_master)
                 .then(|| self.add_keys(graph, builder.as_mut(), identity, bundle));
             let admitted = live.as_ref().map(|live| live::add_admission(graph, live, &join_token, timeout));
+            let quorum = live.as_ref().filter(|_| keys.is_some()).map(|live| {
+                let masters = roster.nodes.iter().filter(|(slot, _)| slot.is_master());
+                let staying = masters.clone().filter(|(_, fate)| !fate.launches()).map(|(slot, _)| slot.name.clone());
+                live::add_quorum_check(graph, live, staying.collect(), masters.count())
+            });
             let from =
                 Ingredients { network: &network, master_config, worker_config, join_token, keys, live: live.clone() };
             for slot in roster.launching() {
-                let forgotten = live.as_ref().map(|live| live::add_forgetting(graph, live, &slot.name));
+                let may_go = quorum.filter(|_| slot.is_master());
+                let forgotten = live.as_ref().map(|live| live::add_forgetting(graph, live, &slot.name, may_go));
                 let after = admitted.into_iter().chain(forgotten).collect();
                 user_data.insert(&slot.name, self.add_user_data(graph, slot, &from, after));
             }
@@ -69,9 +75,15 @@ impl Blueprint {
     /// The running cluster, if nodes are to join or leave it.
     pub(super) fn add_live(&self, graph: &mut Graph, kubeconfig: Done, network: &Network) -> Option<Live> {
         let roster = &self.roster;
-        let is_needed = roster.formed && (roster.launching().next().is_some() || !roster.leaving.is_empty());
+        let changes = roster.launching().next().is_some() || !roster.leaving.is_empty();
+        let is_needed = roster.formed && (changes || self.reprieved().next().is_some());
         let after = [&network.reachable[..], &[kubeconfig]].concat();
         is_needed.then(|| live::add_cluster(graph, self.workspace.directory.clone(), after))
+    }
+
+    fn reprieved(&self) -> impl Iterator<Item = &String> {
+        let kept = self.roster.nodes.iter().filter(|(_, fate)| !fate.launches()).map(|(slot, _)| &slot.name);
+        kept.filter(|name| self.workspace.state.read(|state| state.cordoned.contains(*name)))
     }
 
     pub(super) fn add_machines(
@@ -88,7 +100,13 @@ impl Blueprint {
         }
         let mut drained = BTreeMap::new();
         if let Some(live) = live {
-            drained.extend(roster.leaving.iter().map(|name| (name.clone(), live::add_drain(graph, live, name))));
+            let state = || self.workspace.state.clone();
+            for name in &roster.leaving {
+                drained.insert(name.clone(), live::add_drain(graph, live, state(), name));
+            }
+            for name in self.reprieved() {
+                live::add_reprieve(graph, live, state(), name);
+            }
         }
         builder.prune(graph, &drained);
     }

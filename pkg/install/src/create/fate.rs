@@ -6,7 +6,7 @@ use futures::future::join_all;
 use keelstack_cluster::{Machine, MachineState, Platform, Replacement, Slot};
 
 use crate::error::some_of;
-use crate::finish::console::keys_were_refused;
+use crate::finish::console::{has_registered, keys_were_refused};
 use crate::workspace::connect_api;
 use crate::{Class, Error, Workspace};
 
@@ -65,20 +65,23 @@ impl Roster {
             machines.iter().map(|machine| machine.name.clone()).filter(|name| is_worker(name) && !is_wanted(name));
         let leaving: Vec<_> = leaving.collect::<BTreeSet<_>>().into_iter().collect();
 
-        let mut formed = workspace.state.read(|state| state.formed);
-        if !formed && has_quorum && !(lost.is_empty() && leaving.is_empty()) {
-            formed = formed_unwatched(workspace, &masters).await?;
+        let (mut formed, is_joining) = workspace.state.read(|state| (state.formed, state.join_token.is_some()));
+        let suspects = running.iter().filter(|_| !formed || is_joining);
+        let read = suspects.map(|master| async { (&master.name, platform.console(master).await.unwrap_or_default()) });
+        let consoles = join_all(read).await;
+        let is_keyless =
+            |slot: &Slot| consoles.iter().any(|(name, text)| **name == slot.name && keys_were_refused(text));
+        let fate = |slot: &Slot| Fate::of(machine(slot), is_keyless(slot));
+
+        // After `--no-wait` or a crash, the cluster may have formed with nobody there to note it.
+        if !formed && (!leaving.is_empty() || slots.iter().any(|slot| fate(slot).launches())) {
+            formed = consoles.iter().any(|(_, text)| has_registered(text))
+                || (has_quorum && all_registered(workspace, &masters).await?);
         }
         if formed && !has_quorum && !lost.is_empty() {
             return Err(no_quorum(&lost, running.len(), masters.len()));
         }
-        let suspects = running.iter().filter(|_| !formed || workspace.state.read(|state| state.join_token.is_some()));
-        let keyless = join_all(suspects.map(|master| async move {
-            platform.console(master).await.is_ok_and(|console| keys_were_refused(&console)).then_some(&master.name)
-        }))
-        .await;
-        let fate = |slot: &Slot| (slot.clone(), Fate::of(machine(slot), keyless.contains(&Some(&slot.name))));
-        Ok(Self { nodes: slots.iter().map(fate).collect(), leaving, formed })
+        Ok(Self { nodes: slots.iter().map(|slot| (slot.clone(), fate(slot))).collect(), leaving, formed })
     }
 
     pub fn slots(&self) -> Vec<Slot> {
@@ -94,8 +97,7 @@ impl Roster {
     }
 }
 
-/// After `--no-wait` or a crash, the cluster may have formed with nobody there to note it.
-async fn formed_unwatched(workspace: &Workspace, masters: &[&Slot]) -> Result<bool, Error> {
+async fn all_registered(workspace: &Workspace, masters: &[&Slot]) -> Result<bool, Error> {
     let Some(api) = connect_api(&workspace.directory)? else { return Ok(false) };
     Ok(api.nodes().await.is_ok_and(|nodes| masters.iter().all(|master| nodes.contains_key(&master.name))))
 }

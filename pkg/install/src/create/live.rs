@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
-use keelstack_asset::{Action, Change, Directory, Done, Graph, Output};
+use anyhow::{Context, anyhow, ensure};
+use keelstack_asset::{Action, Change, Directory, Done, Graph, Output, Versioned};
 use keelstack_cluster::Api;
 use keelstack_config::Version;
 use keelstack_node::JoinToken;
 
 use crate::finish::patience::{keep_trying, pause};
 use crate::finish::renew_join_token;
+use crate::state::State;
 use crate::workspace::connect_api;
 
 /// Long enough for a rule or a floating IP that was just repaired to take effect.
@@ -45,10 +46,25 @@ pub(super) fn add_admission(graph: &mut Graph, live: &Live, token: &Output<JoinT
     admitted.done()
 }
 
+/// The cloud can call a master running whose host is dead, and one broken that still holds up the quorum.
+pub(super) fn add_quorum_check(graph: &mut Graph, live: &Live, staying: Vec<String>, masters: usize) -> Done {
+    let checked = graph.add("quorum of the masters that stay", live.clone(), move |step, live| async move {
+        let Some((api, _)) = live else { return Ok(()) };
+        let nodes = keep_trying(&step, || api.nodes()).await?;
+        let reporting = staying.iter().filter(|name| nodes.get(*name).is_some_and(|node| !node.silent)).count();
+        ensure!(
+            reporting > masters / 2,
+            "only {reporting} of {masters} masters both run and report to the cluster, too few for etcd to take a new one"
+        );
+        Ok(())
+    });
+    checked.done()
+}
+
 /// kubeadm refuses to join under the name of a Node that still looks Ready.
-pub(super) fn add_forgetting(graph: &mut Graph, live: &Live, name: &str) -> Done {
+pub(super) fn add_forgetting(graph: &mut Graph, live: &Live, name: &str, after: Option<Done>) -> Done {
     let name = name.to_owned();
-    let forgotten = graph.add(format!("old Node {name}"), live.clone(), |step, live| async move {
+    let forgotten = graph.add(format!("old Node {name}"), (live.clone(), after), |step, (live, _)| async move {
         match live {
             Some((api, _)) => keep_trying(&step, || api.delete_node(&name)).await,
             None => Ok(()),
@@ -57,12 +73,15 @@ pub(super) fn add_forgetting(graph: &mut Graph, live: &Live, name: &str) -> Done
     forgotten.done()
 }
 
-pub(super) fn add_drain(graph: &mut Graph, live: &Live, name: &str) -> Done {
+pub(super) fn add_drain(graph: &mut Graph, live: &Live, state: Versioned<State>, name: &str) -> Done {
     let name = name.to_owned();
     let drained = graph.add(format!("drain {name}"), live.clone(), |step, live| async move {
         if let Some((api, _)) = live {
             while let Some(node) = keep_trying(&step, || api.nodes()).await?.get(&name) {
-                keep_trying(&step, || api.cordon(&name)).await?;
+                if !node.cordoned {
+                    state.update(|state| state.cordoned.extend([name.clone()]))?;
+                    keep_trying(&step, || api.set_cordoned(&name, true)).await?;
+                }
                 let pods = keep_trying(&step, || api.evict_pods(&name)).await?;
                 // A kubelet that is gone will never confirm that its pods have ended.
                 if pods.is_empty() || !node.ready {
@@ -76,4 +95,17 @@ pub(super) fn add_drain(graph: &mut Graph, live: &Live, name: &str) -> Done {
         Ok(())
     });
     drained.done()
+}
+
+/// For a node whose drain was begun, and that the config wants again.
+pub(super) fn add_reprieve(graph: &mut Graph, live: &Live, state: Versioned<State>, name: &str) {
+    let name = name.to_owned();
+    graph.add(format!("uncordoning of {name}"), live.clone(), |step, live| async move {
+        if let Some((api, _)) = live {
+            keep_trying(&step, || api.set_cordoned(&name, false)).await?;
+            state.update(|state| state.cordoned.retain(|other| *other != name))?;
+        }
+        step.record(Change::new(Action::Update, "node", name).because("uncordoned"));
+        Ok(())
+    });
 }

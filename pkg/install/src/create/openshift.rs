@@ -134,7 +134,8 @@ impl Blueprint {
                     shim(&config, &source).map_err(anyhow::Error::msg)
                 })
             } else {
-                let (slot, forgotten) = (slot.clone(), live.as_ref().map(|it| live::add_forgetting(graph, it, &name)));
+                let (slot, forgotten) =
+                    (slot.clone(), live.as_ref().map(|it| live::add_forgetting(graph, it, &name, None)));
                 graph.add(label, forgotten, |_, _| async move {
                     files.role_file(&slot).for_node(&name).map_err(anyhow::Error::msg)
                 })

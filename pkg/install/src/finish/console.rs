@@ -29,6 +29,11 @@ pub(crate) fn has_keys(console: &str) -> bool {
     reports(console).any(|report| report == Progress::KeysFetched)
 }
 
+/// The step `dns` follows a node's registration, which the first master's set-up of the cluster precedes.
+pub(crate) fn has_registered(console: &str) -> bool {
+    reports(console).any(|report| matches!(report, Progress::Step("dns") | Progress::Done))
+}
+
 pub(crate) fn keys_were_refused(console: &str) -> bool {
     !has_keys(console) && certain_failure(console).is_some_and(|(step, _)| step == "keys")
 }

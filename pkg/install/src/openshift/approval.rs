@@ -83,17 +83,8 @@ impl Approver {
         }
         self.report(GRACE);
         let now = jiff::Timestamp::now();
-        let is_waiting = |name: &str| {
-            let user = format!("system:node:{name}");
-            pending.iter().any(|it| it["spec"]["signerName"] == SERVING_SIGNER && it["spec"]["username"] == user)
-        };
-        let is_certified = |name: &str| {
-            node(name).is_some_and(|node| {
-                (older_than(&node["metadata"]["creationTimestamp"], SETTLED_NODE, now) && !is_waiting(name))
-                    || decided.iter().any(|request| serves(request, node))
-            })
-        };
-        Ok(self.names.iter().filter(|name| !is_certified(name)).cloned().collect())
+        let lacks_one = |name: &&String| !node(name).is_some_and(|node| is_certified(node, &decided, &pending, now));
+        Ok(self.names.iter().filter(lacks_one).cloned().collect())
     }
 
     /// Warns, once each, of the requests that have been left for this long.
@@ -127,6 +118,14 @@ impl Approver {
 
 fn running(machines: &[Machine], names: &[String]) -> Vec<Machine> {
     machines.iter().filter(|it| it.state == MachineState::Running && names.contains(&it.name)).cloned().collect()
+}
+
+fn is_certified(node: &Value, decided: &[&Value], pending: &[&Value], now: jiff::Timestamp) -> bool {
+    let user = format!("system:node:{}", text(&node["metadata"]["name"]));
+    let is_waiting =
+        pending.iter().any(|it| it["spec"]["signerName"] == SERVING_SIGNER && it["spec"]["username"] == user);
+    (older_than(&node["metadata"]["creationTimestamp"], SETTLED_NODE, now) && !is_waiting)
+        || decided.iter().any(|request| serves(request, node))
 }
 
 /// Whether this is an approved serving request of the node, and not of an earlier one with its name.
@@ -175,4 +174,53 @@ fn judge(request: &Value, servers: &[Machine], has_joined: impl Fn(&str) -> bool
         }
     }
     Ok(format!("approved the {kind} certificate of {node}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair};
+
+    use super::*;
+
+    const NOON: &str = "2027-01-01T12:00:00Z";
+
+    #[test]
+    fn a_request_from_before_its_server_was_made_is_left() {
+        let mut params = CertificateParams::default();
+        params.distinguished_name = DistinguishedName::new();
+        params.distinguished_name.push(DnType::OrganizationName, "system:nodes");
+        params.distinguished_name.push(DnType::CommonName, "system:node:a");
+        let pem = params.serialize_request(&KeyPair::generate().unwrap()).unwrap().pem().unwrap();
+        let spec = json!({
+            "request": BASE64_STANDARD.encode(pem),
+            "signerName": CLIENT_SIGNER,
+            "username": BOOTSTRAPPER,
+            "usages": ["digital signature", "client auth"],
+        });
+        let servers = [Machine {
+            name: "a".into(),
+            created: NOON.parse().ok(),
+            id: String::new(),
+            state: MachineState::Running,
+            status: String::new(),
+            fault: None,
+            launched: true,
+            zone: None,
+            host: None,
+            addresses: Vec::new(),
+            floating_addresses: Vec::new(),
+        }];
+        let asked_at =
+            |time| judge(&json!({"metadata": {"creationTimestamp": time}, "spec": spec}), &servers, |_| false);
+        assert!(asked_at(NOON).is_ok());
+        assert_eq!(asked_at("2027-01-01T11:50:00Z"), Err("it is older than a".into()));
+    }
+
+    #[test]
+    fn an_old_node_is_taken_as_certified_unless_its_request_is_pending() {
+        let node = json!({"metadata": {"name": "a", "creationTimestamp": "2027-01-01T11:00:00Z"}});
+        let request = json!({"spec": {"signerName": SERVING_SIGNER, "username": "system:node:a"}});
+        assert!(is_certified(&node, &[], &[], NOON.parse().unwrap()));
+        assert!(!is_certified(&node, &[], &[&request], NOON.parse().unwrap()));
+    }
 }

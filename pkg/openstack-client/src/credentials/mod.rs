@@ -6,6 +6,7 @@ mod settings;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod verifier;
 mod yaml;
 
 use std::{collections::BTreeMap, time::Duration};

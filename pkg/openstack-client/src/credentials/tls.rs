@@ -1,13 +1,21 @@
 //! Whom to trust, and which certificate to show.
 
-use reqwest::{Certificate, ClientBuilder, Identity};
+use std::time::Duration;
+
+use reqwest::{Client, ClientBuilder, Identity, redirect};
 use secrecy::{ExposeSecret, SecretString};
+use url::Url;
 
 use super::{
     environment::{Environment, read_text},
     settings::Settings,
+    verifier,
 };
 use crate::Error;
+
+/// A site's own CAs are less than this. A system's whole store is far more, and does not fit in user data.
+const SMALL_BUNDLE_BYTES: usize = 16 << 10;
+const PROBE_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Tls {
@@ -54,14 +62,39 @@ impl Tls {
         Ok(Self { verify, ca_bundle, identity: identity.map(SecretString::from) })
     }
 
-    pub(crate) fn configure(&self, mut builder: ClientBuilder) -> reqwest::Result<ClientBuilder> {
+    /// It follows no redirect, as credentials go only where the config and the catalog say.
+    pub(crate) fn client(&self, builder: ClientBuilder) -> Result<Client, Box<dyn std::error::Error>> {
+        let identity = self.identity.as_ref().map(ExposeSecret::expose_secret);
+        let mut builder = builder.redirect(redirect::Policy::none()).tls_danger_accept_invalid_certs(!self.verify);
         if let Some(bundle) = &self.ca_bundle {
-            builder = builder.tls_certs_only(Certificate::from_pem_bundle(bundle.as_bytes())?);
+            builder = builder.tls_backend_preconfigured(verifier::client_config(bundle, identity)?);
+        } else if let Some(pem) = identity {
+            builder = builder.identity(Identity::from_pem(pem.as_bytes())?);
         }
-        if let Some(pem) = &self.identity {
-            builder = builder.identity(Identity::from_pem(pem.expose_secret().as_bytes())?);
+        Ok(builder.build()?)
+    }
+
+    /// The bundle, or of a large one the certificate that vouches for this server. Finding it sends no credentials.
+    pub(crate) async fn ca_bundle_for(&self, server: &Url) -> Option<String> {
+        let bundle = self.ca_bundle.as_ref()?;
+        if bundle.len() <= SMALL_BUNDLE_BYTES {
+            return Some(bundle.clone());
         }
-        Ok(builder.tls_danger_accept_invalid_certs(!self.verify))
+        let vouches = async |certificates: &[&str]| {
+            let tls = Self { ca_bundle: Some(certificates.concat()), ..self.clone() };
+            let Ok(client) = tls.client(Client::builder().timeout(PROBE_TIMEOUT)) else { return false };
+            client.head(server.clone()).send().await.is_ok()
+        };
+        let all: Vec<_> = bundle.split_inclusive("-----END CERTIFICATE-----\n").collect();
+        let mut left = &all[..];
+        if !vouches(left).await {
+            return Some(bundle.clone());
+        }
+        while left.len() > 1 {
+            let (first, second) = left.split_at(left.len() / 2);
+            left = if vouches(first).await { first } else { second };
+        }
+        Some(if vouches(left).await { left.concat() } else { bundle.clone() })
     }
 }
 

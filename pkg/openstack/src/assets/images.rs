@@ -101,19 +101,30 @@ impl Assets {
             let id = step.perform(Change::new(Action::Create, "key object", &name), make).await?;
             Ok((id.unwrap_or_else(|| uuid::Uuid::nil().to_string()), sha256))
         });
+        let cloud = self.scope.cloud.clone();
+        let trust = graph.add("CA of the image service", (), |_, ()| async move {
+            Ok(cloud.ca_bundle_for(&cloud.public_url(Service::Image, &[])?).await)
+        });
         // The token has the user's full roles, so it comes only when nothing slow is left before the masters boot.
         let (cloud, image) = (self.scope.cloud.clone(), self.image(graph).done());
-        graph.add("token for the key object", (object, image), |step, ((id, sha256), ())| async move {
-            let token =
-                if step.is_plan() { "x".repeat(PLANNED_TOKEN_LENGTH).into() } else { cloud.issue_token().await?.id };
-            Ok(KeySource {
-                url: cloud.public_url(Service::Image, &["images", &id, "file"])?.into(),
-                token,
-                sha256,
-                ca_bundle: cloud.credentials().ca_bundle().map(str::to_owned),
-                verify_tls: cloud.credentials().verifies_tls(),
-            })
-        })
+        graph.add(
+            "token for the key object",
+            (object, trust, image),
+            |step, ((id, sha256), ca_bundle, ())| async move {
+                let token = if step.is_plan() {
+                    "x".repeat(PLANNED_TOKEN_LENGTH).into()
+                } else {
+                    cloud.issue_token().await?.id
+                };
+                Ok(KeySource {
+                    url: cloud.public_url(Service::Image, &["images", &id, "file"])?.into(),
+                    token,
+                    sha256,
+                    ca_bundle,
+                    verify_tls: cloud.credentials().verifies_tls(),
+                })
+            },
+        )
     }
 
     fn claim_images(&mut self, name: &str) -> Vec<Image> {

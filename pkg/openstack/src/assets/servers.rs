@@ -47,7 +47,7 @@ impl Assets {
         let mut has_host = None;
         let host = match user_data {
             Some(user_data) => {
-                let replaced = existing.map(|old| self.add_removal(graph, slot, old, replace));
+                let replaced = existing.map(|old| self.add_removal(graph, slot, old, replace, user_data.done()));
                 let mut after: Vec<_> = self.turns.get(&turn).copied().into_iter().collect();
                 // Nova shuns a host that is building any server, which can outweigh the masters' anti-affinity.
                 after.extend(self.master_requests.iter().filter(|_| !slot.is_master()));
@@ -93,14 +93,22 @@ impl Assets {
         })
     }
 
-    fn add_removal(&self, graph: &mut Graph, slot: &Slot, old: Server, replace: Option<Replacement>) -> Done {
+    /// Its disk may be all that can save the cluster, so it stays until a successor is `possible`.
+    fn add_removal(
+        &self,
+        graph: &mut Graph,
+        slot: &Slot,
+        old: Server,
+        replace: Option<Replacement>,
+        possible: Done,
+    ) -> Done {
         let mut change = Change::new(Action::Delete, "server", &old.name);
         if let Some(Replacement { reason, destructive }) = replace {
             change = change.because(reason).destructive(destructive);
         }
         let freed = self.facts.flavors.get(&slot.pool.name).into_iter().flat_map(footprint);
         let change = change.taking(freed.map(|(name, amount)| (name, -amount)));
-        teardown::add_server(graph, &self.scope, old, change, vec![self.after])
+        teardown::add_server(graph, &self.scope, old, change, vec![self.after, possible])
     }
 
     fn add_request(

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, bail};
 use keelstack_asset::{Change, Done, Graph, Step};
@@ -15,11 +16,14 @@ use crate::{machines, write};
 
 /// A service that has given up on a deletion this often will not manage the next either.
 const MAX_REQUESTS: u32 = 5;
+const REMINDER: Duration = Duration::from_mins(1);
 
 /// What to do about a resource that is still there.
 enum Next {
     Request,
     Wait,
+    /// Wait, and ask again now and then. Nova gives up on a dead host's server only when it is asked.
+    Remind,
 }
 
 impl Teardown<'_> {
@@ -80,7 +84,7 @@ pub fn add_server(graph: &mut Graph, scope: &Arc<Scope>, server: Server, change:
 pub async fn remove_server(step: &Step, scope: &Scope, server: Server) -> anyhow::Result<()> {
     let next = |server: &Server| {
         let is_going = machines::state(server) == MachineState::Deleting;
-        if is_going { (Next::Wait, "being deleted".to_owned()) } else { (Next::Request, server.status.clone()) }
+        if is_going { (Next::Remind, "being deleted".to_owned()) } else { (Next::Request, server.status.clone()) }
     };
     if server.name.starts_with(&scope.owner.name("")) {
         return remove(step, scope, (&scope.servers, Some(&scope.existing)), server, next).await;
@@ -155,7 +159,7 @@ async fn remove<T: Resource>(
     item: T,
     next: impl Fn(&T) -> (Next, String),
 ) -> anyhow::Result<()> {
-    let (mut due, mut refusal) = (matches!(next(&item).0, Next::Request), None);
+    let (mut due, mut refusal) = (!matches!(next(&item).0, Next::Wait), None);
     for _ in 0..=MAX_REQUESTS {
         if due {
             refusal = match write::delete::<T>(&scope.cloud, item.id()).await {
@@ -165,6 +169,7 @@ async fn remove<T: Resource>(
                 other => other.map(|()| None)?,
             };
         }
+        let mut asked = Instant::now();
         loop {
             if let Some(brief) = brief
                 && leaves_soon(brief, item.id()).await?
@@ -175,8 +180,13 @@ async fn remove<T: Resource>(
                 return Ok(());
             };
             step.waiting(format!("it is still {status}"));
-            if matches!(next, Next::Request) {
-                break;
+            match next {
+                Next::Request => break,
+                Next::Remind if asked.elapsed() > REMINDER => {
+                    write::delete::<T>(&scope.cloud, item.id()).await?;
+                    asked = Instant::now();
+                }
+                Next::Remind | Next::Wait => {}
             }
         }
         due = true;

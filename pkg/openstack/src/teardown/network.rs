@@ -4,56 +4,16 @@ use std::sync::Arc;
 
 use anyhow::bail;
 use keelstack_asset::{Action, Change, Done, Graph};
-use openstack_client::{FloatingIp, Method, Network, Port, Resource, Router, SecurityGroup, Service, Subnet, Tagged};
+use openstack_client::{Method, Network, Port, Resource, Router, SecurityGroup, Service, Subnet, Tagged};
 use serde_json::json;
 
-use super::{Teardown, add_blocked, add_deletion, deletion, label};
-use crate::inventory::{address_of, has, is_neutrons, is_router_interface};
+use super::{Teardown, add_blocked, deletion, label};
+use crate::inventory::{has, is_neutrons, is_router_interface};
 use crate::scope::Scope;
 use crate::write;
 
 impl Teardown<'_> {
-    /// The floating IPs on a port, ours or not.
-    pub(super) fn addresses_on<'b>(&'b self, port_id: &'b str) -> impl Iterator<Item = &'b str> {
-        let all = self.doomed.floating_ips.iter().chain(&self.doomed.others.floating_ips);
-        all.filter(move |address| address.port_id.as_deref() == Some(port_id)).map(Resource::id)
-    }
-
-    pub(super) fn add_floating_ips(&mut self, graph: &mut Graph) {
-        let doomed = self.doomed;
-        for address in &doomed.floating_ips {
-            let parents = self.after.into_iter().collect();
-            let gone = add_deletion::<FloatingIp>(graph, self.scope, &address.id, address_of(address), parents);
-            self.gone.insert(address.id.clone(), gone);
-        }
-        let is_ours = |port: &String| {
-            doomed.ports.iter().any(|it| it.id == *port && self.foreign_server_on(it).is_none())
-                || doomed.balancers.iter().any(|balancer| balancer.vip_port_id == *port)
-                || (!self.is_pruning() && has(&doomed.others.borrowed_ports, port))
-                || doomed.others.ports.iter().any(|it| it.id == *port && has(&doomed.servers, &it.device_id))
-        };
-        let attached =
-            doomed.others.floating_ips.iter().filter(|address| address.port_id.as_ref().is_some_and(is_ours));
-        for address in attached.cloned().collect::<Vec<_>>() {
-            let (cloud, id, name) = (self.scope.cloud.clone(), address.id.clone(), address_of(&address));
-            // While pruning, the server behind it serves until it is drained.
-            let port = doomed.ports.iter().find(|port| Some(&port.id) == address.port_id.as_ref());
-            let parents = self.ends_of(port.map(|port| &port.device_id).filter(|_| self.is_pruning()));
-            let detached = graph.add(format!("borrowed floating IP {name}"), parents, |step, _| async move {
-                let detach = async {
-                    // Its owner may have moved it since it was listed.
-                    if cloud.get::<FloatingIp>(&address.id).await?.is_some_and(|now| now.port_id == address.port_id) {
-                        write::update::<FloatingIp>(&cloud, &address.id, json!({"port_id": null})).await?;
-                    }
-                    Ok(())
-                };
-                step.perform(Change::new(Action::Detach, "floating IP", name), detach).await
-            });
-            self.gone.insert(id, detached.done());
-        }
-    }
-
-    fn foreign_server_on<'b>(&self, port: &'b Port) -> Option<&'b str> {
+    pub(super) fn foreign_server_on<'b>(&self, port: &'b Port) -> Option<&'b str> {
         self.doomed.others.servers.iter().any(|server| server.id == port.device_id).then_some(&port.device_id)
     }
 
@@ -135,8 +95,10 @@ impl Teardown<'_> {
     fn strangers(&self) -> impl Iterator<Item = &Port> {
         let doomed = self.doomed;
         doomed.others.ports.iter().filter(|port| {
-            let passes =
-                has(&doomed.servers, &port.device_id) || doomed.balancers.iter().any(|it| it.vip_port_id == port.id);
+            // The ovn provider's health monitors share one port, which goes with the last of them.
+            let is_monitors = port.device_owner.starts_with("ovn-lb-hm:");
+            let passes = has(&doomed.servers, &port.device_id)
+                || doomed.balancers.iter().any(|it| is_monitors || it.vip_port_id == port.id);
             doomed.has_ground_under(port) && is_foreign(self.scope, port) && !passes
         })
     }
@@ -249,7 +211,7 @@ impl Teardown<'_> {
     }
 }
 
-async fn untag<T: Tagged>(scope: &Scope, item: &T, tag: &str) -> anyhow::Result<()> {
+pub(super) async fn untag<T: Tagged>(scope: &Scope, item: &T, tag: &str) -> anyhow::Result<()> {
     let kept: Vec<_> = item.tags().iter().filter(|kept| *kept != tag).cloned().collect();
     write::set_tags::<T>(&scope.cloud, item.id(), &kept).await
 }

@@ -1,12 +1,12 @@
 //! One master and no workers, on a site with nothing public: a stock image, mirrors behind a proxy, the site's own
-//! balancer, a cloud under a private CA, and an application credential. It has the cloud provider too.
+//! balancer, a cloud under a private CA, and an application credential. It has the cloud provider and a pull secret too.
 
 use serde_json::{Value, json};
 
 use super::{
     api::{decode, http},
-    live::{CREATE, Live},
-    site::{BALANCER, FILES, REGISTRY, Site},
+    live::{CREATE, Live, is_ready},
+    site::{BALANCER, FILES, PRIVATE, PRIVATE_AUTH, REGISTRY, Site, certificates},
     user_data, web,
 };
 use crate::support::*;
@@ -18,9 +18,13 @@ fn one_stock_master_installs_from_private_mirrors_behind_the_users_balancer() {
     let external = json!({"floating_network_id": project.id_of(Api::Network, "networks", "external")});
     let door = project.post(Api::Network, "floatingips", &json!({"floatingip": external}))["floatingip"].take();
     let site = Site::start(text(&door["floating_ip_address"]));
-    let (tls, credential) = (Proxy::start_tls(), project.cloud_with_application_credential(true));
+    let (tls, credential) = (Proxy::start_tls(Tls::Private), project.cloud_with_application_credential(true));
     let cluster = Cluster::new(&project, &config(&site).to_string());
-    cluster.use_cloud(&tls.front(credential.clone()));
+    let mut cloud = tls.front(credential.clone());
+    // As an openrc file that names the system's whole store.
+    let [before, after] = [190, 160].map(|count| (0..count).map(|_| certificates().0).collect::<String>());
+    cloud["cacert"] = json!([before, std::fs::read_to_string(text(&cloud["cacert"])).unwrap(), after].concat());
+    cluster.use_cloud(&cloud);
     let live = Live::new(&project, cluster);
     web::add_to_manifests(&live);
     keep_the_privileged_pod_off_nodes(&live);
@@ -42,7 +46,10 @@ fn one_stock_master_installs_from_private_mirrors_behind_the_users_balancer() {
     web::traffic_flows(&live, 1, 1);
     web::ingress_answers(BALANCER);
     live.on("master-0", "ls /opt/bin/kubelet /opt/bin/containerd /opt/bin/runc && ! command -v keepalived").succeeds();
-    assert_eq!(site.proxied(), [FILES, REGISTRY].map(|host| format!("{host}:443")));
+    live.kubectl(&["run", "private", &format!("--image={PRIVATE}/library/busybox:1"), "--", "sleep", "inf"]).succeeds();
+    eventually("a pod from the private registry", || live.objects(&["pods", "-l", "run=private"]).iter().any(is_ready));
+    live.note("pulled with the pull secret");
+    assert_eq!(site.proxied(), [FILES, PRIVATE, REGISTRY].map(|host| format!("{host}:443")));
     assert!(tls.count(|request| request.is("GET", "/file")) > 0, "the master did not fetch its keys over TLS");
     user_data::opens_nothing(&live, &["master-0"], &created.stderr);
     the_cloud_provider_is_set_up(&live, &credential);
@@ -56,6 +63,8 @@ fn config(site: &Site) -> Value {
         "compute": [{"name": "worker", "replicas": 0}],
         "kubernetes": {"mirror": format!("https://{FILES}")},
         "imageDigestSources": [mirrored("registry.k8s.io"), mirrored("docker.io")],
+        "distribution": "kubernetes",
+        "pullSecret": json!({"auths": {PRIVATE: {"auth": PRIVATE_AUTH}}}).to_string(),
         "additionalTrustBundle": site.ca,
         "proxy": {"httpsProxy": site.proxy_url, "noProxy": LAB_ADDRESS},
         "platform": {"openstack": {

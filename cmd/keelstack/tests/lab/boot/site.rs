@@ -18,9 +18,12 @@ use crate::support::*;
 
 /// The lab's own address on the network `external`.
 pub const BALANCER: &str = "203.0.113.1";
-/// No DNS server knows these two.
+/// No DNS server knows these.
 pub const FILES: &str = "files.site.test";
 pub const REGISTRY: &str = "registry.site.test";
+/// The same registry, for those who log in.
+pub const PRIVATE: &str = "private.site.test";
+pub const PRIVATE_AUTH: &str = "bWU6cmVnaXN0cnktb3BlbmVy";
 
 pub struct Site {
     pub ca: String,
@@ -37,8 +40,12 @@ impl Site {
         let (ca, certificate_and_key) = certificates();
         fs::write(files.path().join("mirror.pem"), certificate_and_key).unwrap();
         let root = files.path().display();
-        let mirrors = [(FILES, 8000), (REGISTRY, 5001)].map(|(name, port)| {
-            format!("listen {name}\n bind {root}/{name} ssl crt {root}/mirror.pem\n server lab {LAB_ADDRESS}:{port}\n")
+        let login =
+            format!(" mode http\n http-request auth unless {{ req.hdr(authorization) -m end {PRIVATE_AUTH} }}\n");
+        let mirrors = [(FILES, 8000, ""), (PRIVATE, 5001, &login), (REGISTRY, 5001, "")].map(|(name, port, more)| {
+            format!(
+                "listen {name}\n bind {root}/{name} ssl crt {root}/mirror.pem\n server lab {LAB_ADDRESS}:{port}\n{more}"
+            )
         });
         let balanced = [6443, 80, 443]
             .map(|port| format!("listen port-{port}\n bind {BALANCER}:{port}\n server node {node}:{port}\n"));
@@ -74,7 +81,7 @@ fn tunnel(mut client: &TcpStream, sockets: &Path, asked: &Mutex<BTreeSet<String>
     let head: Vec<_> = (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let Some(target) = head.first().and_then(|line| line.split(' ').nth(1)) else { return Ok(()) };
     asked.lock().unwrap().insert(target.to_owned());
-    let Some(host) = target.strip_suffix(":443").filter(|host| [FILES, REGISTRY].contains(host)) else {
+    let Some(host) = target.strip_suffix(":443").filter(|host| [FILES, PRIVATE, REGISTRY].contains(host)) else {
         return client.write_all(b"HTTP/1.1 403 Forbidden\r\n\r\n");
     };
     let mirror = UnixStream::connect(sockets.join(host))?;
@@ -86,12 +93,12 @@ fn tunnel(mut client: &TcpStream, sockets: &Path, asked: &Mutex<BTreeSet<String>
 }
 
 /// A CA, and the mirrors' certificate with its key.
-fn certificates() -> (String, String) {
+pub fn certificates() -> (String, String) {
     let mut params = CertificateParams::default();
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.distinguished_name.push(DnType::CommonName, "The site's CA");
     let ca = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
     let key = KeyPair::generate().unwrap();
-    let params = CertificateParams::new([FILES, REGISTRY].map(String::from)).unwrap();
+    let params = CertificateParams::new([FILES, PRIVATE, REGISTRY].map(String::from)).unwrap();
     (ca.pem(), params.signed_by(&key, &ca).unwrap().pem() + &key.serialize_pem())
 }

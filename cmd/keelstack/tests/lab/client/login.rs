@@ -5,7 +5,7 @@ use openstack_client::{ApplicationCredential, Cloud, ExposeSecret, Flavor, Image
 use serde_json::json;
 
 use super::{assert_says, connect, proxied, wait};
-use crate::support::{Api, Fault, LAB_ADDRESS, Project, Proxy, Request, text};
+use crate::support::{Api, Fault, LAB_ADDRESS, Project, Proxy, Request, Tls, text};
 
 #[track_caller]
 fn assert_works(cloud: &Cloud, project: &Project) {
@@ -97,7 +97,7 @@ fn a_token_at_its_end_is_renewed_before_it_is_used() {
 
 #[test]
 fn a_private_ca_is_trusted_only_when_configured() {
-    let (project, proxy) = (Project::new(), Proxy::start_tls());
+    let (project, proxy) = (Project::new(), Proxy::start_tls(Tls::Private));
     let entry = proxy.front(project.cloud());
     assert_says(&connect(&entry, &json!({"cacert": null})).unwrap_err(), &["not signed by a trusted CA", "cacert"]);
     assert!(proxy.requests().is_empty());
@@ -106,8 +106,18 @@ fn a_private_ca_is_trusted_only_when_configured() {
 }
 
 #[test]
+fn a_self_signed_certificate_is_trusted_as_its_own_ca_and_no_other_is() {
+    let (project, [proxy, other]) = (Project::new(), [Tls::SelfSigned; 2].map(Proxy::start_tls));
+    let entry = proxy.front(project.cloud());
+    let refused = connect(&entry, &json!({"cacert": other.front(json!({}))["cacert"]})).unwrap_err();
+    assert_says(&refused, &["not signed by a trusted CA"]);
+    assert!(proxy.requests().is_empty());
+    assert_works(&connect(&entry, &json!({})).unwrap(), &project);
+}
+
+#[test]
 fn a_client_certificate_is_a_path_or_the_pem_itself() {
-    let (project, proxy) = (Project::new(), Proxy::start_mutual_tls());
+    let (project, proxy) = (Project::new(), Proxy::start_tls(Tls::Mutual));
     let entry = proxy.front(project.cloud());
     assert!(connect(&entry, &json!({"cert": null, "key": null})).is_err() && proxy.requests().is_empty());
     assert_works(&connect(&entry, &json!({})).unwrap(), &project);

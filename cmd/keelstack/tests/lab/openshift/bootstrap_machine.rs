@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::files::PASSWORD;
 use super::{DESTROY, NO_WAIT, openshift};
-use crate::support::{Output, Project, Proxy, eventually, node_exec, text};
+use crate::support::{Output, Project, Proxy, Tls, eventually, node_exec, text};
 
 /// Leaves its bundle where and how OpenShift's script does.
 const GATHER_SCRIPT: &str = r#"#!/bin/bash -e
@@ -18,7 +18,7 @@ tar -czf "$HOME/log-bundle-$2.tar.gz" -C .. .
 
 #[test]
 fn ignition_fetches_its_config_over_tls_and_gather_reads_the_service_records() {
-    let (project, proxy) = (Project::for_nodes(), Proxy::start_tls());
+    let (project, proxy) = (Project::for_nodes(), Proxy::start_tls(Tls::Private));
     let patch = "{compute: [{name: worker, replicas: 0}], platform: {openstack: {clusterOSImage: node}}}";
     let (cluster, mut files) = openshift(&project, patch);
     let cluster = cluster.through(&proxy);

@@ -1,10 +1,12 @@
 //! A destroy that hangs or leaks.
 
+use std::sync::Arc;
+
 use reqwest::Method;
 use serde_json::json;
 
 use super::{CREATE, DESTROY, assert_empty, small};
-use crate::support::{Api, Cluster, Fault, Project, Proxy, eventually, text};
+use crate::support::{Api, Cluster, Fault, Project, Proxy, Session, eventually, text};
 
 const INFRA_ID: &str = "old-x7k2p";
 
@@ -40,6 +42,21 @@ fn a_delete_that_is_never_answered_ends_at_the_deadline() {
     proxy.always(|request| request.method == "DELETE", Fault::Hang);
     cluster.run(&["destroy", "cluster", "--timeout", "8s"]).exits(1).says("time ran out");
     assert!(cluster.path("metadata.json").exists());
+}
+
+#[test]
+fn a_deletion_that_a_dead_host_never_carried_out_is_asked_for_again() {
+    let (project, proxy) = (Project::new(), Proxy::start());
+    let (cluster, _) = remains(&project, &proxy);
+    project.server(&json!({"name": format!("{INFRA_ID}-worker-0"), "metadata": {"openshiftClusterID": INFRA_ID}}));
+    let stuck = Fault::edit_reply(|reply| {
+        for server in reply["servers"].as_array_mut().into_iter().flatten() {
+            server["OS-EXT-STS:task_state"] = json!("deleting");
+        }
+    });
+    proxy.always(|request| request.is("GET", "/servers/detail"), stuck);
+    cluster.run(&["destroy", "cluster", "--timeout", "3m"]).succeeds();
+    assert_empty(&project);
 }
 
 #[test]
@@ -89,6 +106,11 @@ fn a_services_balancer_goes_with_its_address_and_what_vanishes_first_is_no_error
         "port_id": text(&balancer["vip_port_id"]),
     });
     project.create(Api::Network, "floatingips", &address);
+    // The lab has no OVN, so the test does that provider's part with the port of its health monitors.
+    let monitors = json!({"network_id": balancer["vip_network_id"], "device_owner": "ovn-lb-hm:distributed"});
+    let monitors = format!("ports/{}", project.create(Api::Network, "ports", &monitors));
+    let remove = Fault::Before(Arc::new(move || Session::admin().delete(Api::Network, &monitors)));
+    proxy.once(|request| request.method == "DELETE" && request.api == Api::LoadBalancer, remove);
 
     proxy.always(
         |request| request.method == "DELETE" || request.is("PUT", "/remove_router_interface"),

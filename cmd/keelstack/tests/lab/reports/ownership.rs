@@ -23,6 +23,24 @@ fn what_is_borrowed_or_merely_nearby_stays_even_if_every_filter_is_ignored() {
 }
 
 #[test]
+fn an_address_that_was_moved_to_another_cluster_outlives_the_one_that_allocated_it() {
+    let (project, proxy) = (Project::new(), Proxy::start());
+    let old = small(&project, &proxy, "");
+    old.run(CREATE).succeeds();
+    let address = project.listing().of("floatingips")[0].clone();
+    let path = format!("floatingips/{}", text(&address["id"]));
+    project.put(Api::Network, &path, &json!({"floatingip": {"port_id": null}}));
+    let lent = json!({"platform": {"openstack": {"apiFloatingIP": address["floating_ip_address"]}}});
+    let new = small(&project, &proxy, &lent.to_string());
+    new.run(CREATE).succeeds();
+    let port = project.get(Api::Network, &path)["floatingip"]["port_id"].take();
+
+    old.run(DESTROY).succeeds().says(&format!("it stays on port {}", text(&port)));
+    let kept = project.get(Api::Network, &path)["floatingip"].take();
+    assert_eq!(json!([kept["port_id"], kept["description"], kept["tags"]]), json!([port, "", []]));
+}
+
+#[test]
 fn a_cloud_without_tags_is_refused_before_any_write() {
     let (project, proxy) = (Project::new(), Proxy::start());
     proxy.hide_extension("standard-attr-tag");

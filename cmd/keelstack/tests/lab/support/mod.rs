@@ -19,7 +19,7 @@ pub use listing::{Listing, in_order};
 pub use neighbours::Neighbours;
 pub use process::{Output, Running};
 pub use project::Project;
-pub use proxy::{Fault, Proxy, Request};
+pub use proxy::{Fault, Proxy, Request, Tls};
 use serde_json::{Value, json};
 pub use session::{Api, Session};
 

@@ -6,6 +6,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::{CREATE, DESTROY, smallest};
+use crate::diagnose::bundle::Bundle;
 use crate::support::*;
 
 #[test]
@@ -43,6 +44,24 @@ fn an_image_is_checked_and_uploaded_once_in_its_true_format() {
     assert_eq!(project.listing().one("servers", "-worker-0")["image"]["id"], image["id"]);
     cluster.run(DESTROY).succeeds();
     assert_eq!(project.listing(), before);
+}
+
+#[test]
+fn an_https_image_needs_a_trusted_server_and_its_signature_stays_secret() {
+    let (project, site) = (Project::new(), Proxy::start_tls(Tls::Private));
+    let disk = json!("7".repeat(1 << 16));
+    site.always(|request| request.query.contains(&("sig".into(), "0f1e2d".into())), Fault::Reply(200, disk.clone()));
+    let cluster = smallest(&project);
+    let url = format!("{}/any/image/disk?sig=0f1e2d", site.url());
+    cluster.patch(&json!({"platform": {"openstack": {"clusterOSImage": url}}}).to_string());
+    cluster.run(CREATE).exits(4).says("set SSL_CERT_FILE").never_shows("0f1e2d");
+    cluster.run(&["gather", "bootstrap"]).succeeds();
+    let bundle = Bundle::newest(&cluster.dir());
+    bundle.has(1, "install-config.yaml", "disk?REDACTED");
+    assert!(bundle.0.values().all(|text| !text.contains("0f1e2d")));
+
+    Output::of(cluster.command(CREATE).env("SSL_CERT_FILE", text(&site.front(json!({}))["cacert"]))).succeeds();
+    assert_eq!(project.listing().one("images", "-rhcos")["size"], disk.to_string().len());
 }
 
 #[test]

@@ -22,6 +22,7 @@ use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
 use self::tls::Pki;
+pub use self::tls::Tls;
 use super::{Api, LAB_ADDRESS, Session, eventually, merge};
 
 type Callback = Arc<dyn Fn() + Send + Sync>;
@@ -127,14 +128,8 @@ impl Proxy {
         Self::with(None)
     }
 
-    /// With TLS under a private CA.
-    pub fn start_tls() -> Self {
-        Self::with(Some(Pki::new(false)))
-    }
-
-    /// With TLS, and only for clients that show a certificate.
-    pub fn start_mutual_tls() -> Self {
-        Self::with(Some(Pki::new(true)))
+    pub fn start_tls(kind: Tls) -> Self {
+        Self::with(Some(Pki::new(kind)))
     }
 
     fn with(pki: Option<Pki>) -> Self {

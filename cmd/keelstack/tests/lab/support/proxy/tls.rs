@@ -12,6 +12,16 @@ use tokio_rustls::{
 
 use crate::support::LAB_ADDRESS;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tls {
+    /// Under a private CA.
+    Private,
+    /// The same, and only for clients that show a certificate.
+    Mutual,
+    /// The server shows the CA's own certificate, as from `openssl req -x509`.
+    SelfSigned,
+}
+
 pub(super) struct Pki {
     pub(super) acceptor: TlsAcceptor,
     /// `cacert`, and perhaps `cert` and `key`, for a clouds.yaml entry.
@@ -21,9 +31,9 @@ pub(super) struct Pki {
 
 impl Pki {
     #[expect(deprecated, reason = "these builders take the provider that the product installs")]
-    pub(super) fn new(verify_clients: bool) -> Self {
+    pub(super) fn new(kind: Tls) -> Self {
         openstack_client::install_tls_provider();
-        let mut params = CertificateParams::default();
+        let mut params = CertificateParams::new([LAB_ADDRESS.to_owned()]).unwrap();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.distinguished_name.push(DnType::CommonName, "The lab's private CA");
         let ca = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
@@ -42,7 +52,7 @@ impl Pki {
             settings[key] = json!(path);
         };
         save("cacert", ca.pem());
-        let builder = if verify_clients {
+        let builder = if kind == Tls::Mutual {
             let (certificate, key) = issue("client");
             save("cert", certificate.pem());
             save("key", key.serialize_pem());
@@ -54,8 +64,9 @@ impl Pki {
             ServerConfig::builder().with_no_client_auth()
         };
         let (certificate, key) = issue(LAB_ADDRESS);
+        let (certificate, key) = if kind == Tls::SelfSigned { (ca.der(), ca.key()) } else { (certificate.der(), &key) };
         let config =
-            builder.with_single_cert(vec![certificate.into()], PrivateKeyDer::Pkcs8(key.serialize_der().into()));
+            builder.with_single_cert(vec![certificate.clone()], PrivateKeyDer::Pkcs8(key.serialize_der().into()));
         Self { acceptor: Arc::new(config.unwrap()).into(), settings, _files: files }
     }
 }
