@@ -5,12 +5,13 @@ use serde_json::{Value, json};
 
 use crate::{Api, ApiError};
 
-/// Pods that would only come back on the same node, or that have ended.
+/// Pods that would only come back on the same node, or that have ended. An evicted pod ends a moment before its
+/// kubelet removes it, and its successor may be waiting for that.
 fn stays(pod: &Value) -> bool {
     let mut owners = pod["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+    let has_ended = pod["status"]["phase"] == "Succeeded" || pod["status"]["phase"] == "Failed";
     owners.any(|owner| owner["kind"] == "DaemonSet" || owner["kind"] == "Node")
-        || pod["status"]["phase"] == "Succeeded"
-        || pod["status"]["phase"] == "Failed"
+        || (has_ended && pod["metadata"]["deletionTimestamp"].is_null())
 }
 
 impl Api {

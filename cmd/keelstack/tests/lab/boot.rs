@@ -4,6 +4,8 @@ mod borrowed_network;
 mod default_cluster;
 mod lifecycle;
 mod octavia;
+mod provider_network;
+mod repair;
 mod restricted_site;
 
 mod api;

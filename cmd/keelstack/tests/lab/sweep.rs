@@ -2,7 +2,7 @@
 
 #![expect(clippy::print_stderr, reason = "hack/sweep shows each case, and a failure is that of the last")]
 
-mod labels;
+pub mod labels;
 mod rig;
 
 use std::{

@@ -86,6 +86,10 @@ impl Answers {
             if floats && network.project_id == owner.project_id && !ports.iter().any(is_router_interface) {
                 findings.error(&path, format!("network '{}' has no router, and a floating IP needs one", network.name));
             }
+            // Ports that exist show that the cloud allows it.
+            if network.project_id != owner.project_id && own.ports.is_empty() {
+                warn_of_policy(config, &network, findings);
+            }
             let subnets = findings.check(&path, match_ranges(config, &network, &subnets));
             facts.borrowed_network = subnets.map(|subnets| (network, subnets));
             let strangers = ports.into_iter().filter(|port| !is_own_port(own, &port.id));
@@ -286,6 +290,20 @@ fn judge_vips(
             let holder = format!("{} {}", port.name, port.id);
             findings.error(format!("{PLATFORM}.{field}"), format!("{vip} is in use, by port {}", holder.trim()));
         }
+    }
+}
+
+/// No call tells what a cloud's policy is, so this cannot be a refusal.
+fn warn_of_policy(config: &InstallConfig, network: &Network, findings: &mut Findings) {
+    let routes_pods =
+        config.networking.network_type == config::NetworkType::Native && network.port_security_enabled != Some(false);
+    if routes_pods || config.platform.load_balancer == LoadBalancer::Keepalived {
+        let message = format!(
+            "network '{}' is another project's, where Neutron by default refuses the chosen addresses and address \
+             pairs that keepalived and networkType Native need; ask its admin, or use a balancer and an overlay network",
+            network.name
+        );
+        findings.warn(format!("{PLATFORM}.controlPlanePort"), message);
     }
 }
 

@@ -16,21 +16,21 @@ static INFRA_ID: LazyLock<Regex> = LazyLock::new(|| Regex::new(&format!("{CLUSTE
 static UUID: LazyLock<Regex> = LazyLock::new(|| Regex::new("[0-9a-f]{8}(-?[0-9a-f]{4}){4}[0-9a-f]{8}").unwrap());
 
 /// Such as `PUT /v2.0/ports/<ID-master-0>/tags`.
-pub(super) type Labels = BTreeSet<String>;
+pub type Labels = BTreeSet<String>;
 
 /// What each ID that the services have shown stands for.
 #[derive(Default)]
-pub(super) struct Names(Mutex<BTreeMap<String, String>>);
+pub struct Names(Mutex<BTreeMap<String, String>>);
 
 impl Names {
-    pub(super) fn learn(&self, reply: &Value) {
+    pub fn learn(&self, reply: &Value) {
         if let (Some(id), Some(name)) = (reply["id"].as_str(), name_of(reply)) {
             self.0.lock().unwrap().entry(id.to_owned()).or_insert_with(|| name.to_owned());
         }
         children(reply).for_each(|child| self.learn(child));
     }
 
-    pub(super) fn label(&self, write: &Request) -> String {
+    pub fn label(&self, write: &Request) -> String {
         let subject = if write.method == "POST" { subject_of(&write.body) } else { None };
         self.steady(format!("{} {} {}", write.method, write.path, subject.unwrap_or_default()).trim_end())
     }
