@@ -12,8 +12,8 @@ step_keys() {
         case $? in
         # On libvirt the object is a drive, for which curl has no status.
         37) give_up "the key token was refused or the key object is gone: there is no such drive" ;;
-        # Only new user data can bring another CA.
-        60) give_up "the key object is unreachable: its server's certificate is not trusted" ;;
+        # By then the clock is set, and only new user data can bring another CA.
+        60) ((TRIES < 30)) || give_up "the key object is unreachable: its server's certificate is not trusted" ;;
         esac
         die "the key object is unreachable: $(cause < "$STATE/keys.error")"
     }

@@ -11,7 +11,7 @@ fn stays(pod: &Value) -> bool {
     let mut owners = pod["metadata"]["ownerReferences"].as_array().into_iter().flatten();
     let has_ended = pod["status"]["phase"] == "Succeeded" || pod["status"]["phase"] == "Failed";
     owners.any(|owner| owner["kind"] == "DaemonSet" || owner["kind"] == "Node")
-        || (has_ended && pod["metadata"]["deletionTimestamp"].is_null())
+        || (has_ended && pod["metadata"]["deletionGracePeriodSeconds"].as_u64().unwrap_or(0) == 0)
 }
 
 impl Api {

@@ -118,9 +118,8 @@ impl Plan {
             result = again.converge(run, wait).await;
         }
         if result.is_err() {
-            if roster.formed {
-                let masters: Vec<_> = roster.launching().filter(|slot| slot.is_master()).cloned().collect();
-                finish::let_fetch_keys(workspace, platform, run, &masters).await;
+            if roster.formed && workspace.adopted.is_none() {
+                finish::let_fetch_keys(workspace, platform, run).await;
             }
             if let Err(cause) = workspace.withdraw_keys(platform.as_ref()).await {
                 tracing::warn!("the masters' key object or its token may be left, until the next run: {cause:#}");

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use keelstack_asset::{Action, Change, Done, Graph, OnFailure, Step};
-use keelstack_cluster::{Api, Platform, Slot};
+use keelstack_cluster::{Api, Machine, MachineState, Platform, Slot};
 use keelstack_node::{DNS_ANNOTATION, JoinToken};
 
 pub(crate) use self::manifests::add_plan;
@@ -85,14 +85,21 @@ pub async fn wait_for(
 }
 
 /// Gives a running cluster's new masters time to boot, so that trouble with some other server does not undo them.
-pub(crate) async fn let_fetch_keys(workspace: &Workspace, platform: &Arc<dyn Platform>, run: &Run, masters: &[Slot]) {
-    let Ok(Some(api)) = connect_api(&workspace.directory) else { return };
+pub(crate) async fn let_fetch_keys(workspace: &Workspace, platform: &Arc<dyn Platform>, run: &Run) {
+    let has_keys_out = workspace.state.read(|state| state.key_tokens.is_some());
+    let Some(api) = connect_api(&workspace.directory).ok().flatten().filter(|_| has_keys_out) else { return };
+    let infra_id = workspace.infra_id();
+    let (Ok(nodes), Ok(machines)) = tokio::join!(api.nodes(), platform.machines(&infra_id)) else { return };
+    let boots = |machine: &Machine| matches!(machine.state, MachineState::Building | MachineState::Running);
+    let mut masters = workspace.slots();
+    masters.retain(|slot| slot.is_master() && !nodes.contains_key(&slot.name));
+    masters.retain(|slot| machines.iter().any(|machine| machine.name == slot.name && boots(machine)));
     if masters.is_empty() {
         return;
     }
     let names: Vec<_> = masters.iter().map(|slot| slot.name.as_str()).collect();
     tracing::info!("The run has failed, but leaves the keys until {} can have fetched them", some_of(&names));
-    let watch = Watch::new(&api, platform, workspace.infra_id(), masters);
+    let watch = Watch::new(&api, platform, infra_id, &masters);
     let deadline = run.deadline().min(Instant::now() + LONGEST_BOOT);
     // However the wait ends, the error that matters is the run's own.
     drop(tokio::time::timeout_at(deadline.into(), watch.have_keys(&names)).await);

@@ -168,7 +168,9 @@ pub(crate) fn cluster(config: &InstallConfig, kubernetes: &Kubernetes, version: 
         flag(&format!("node-cidr-mask-size-{family}"), &pods.host_prefix.to_string())
     });
     let external = config.platform.cloud_provider.then(|| flag("cloud-provider", "external"));
-    let flags = masks.chain([flag("flex-volume-plugin-dir", VOLUME_PLUGINS)]).chain(external);
+    // At its default of 20 calls a second, it needs six seconds to log its controllers in, and no pod starts before.
+    let pace = [flag("kube-api-qps", "100"), flag("kube-api-burst", "200")];
+    let flags = masks.chain([flag("flex-volume-plugin-dir", VOLUME_PLUGINS)]).chain(pace).chain(external);
     extend(&mut cluster, "controllerManager", "extraArgs", flags);
     cluster
 }

@@ -67,16 +67,18 @@ impl Marks {
     }
 }
 
+/// The local name of the host that a floating IP was allocated for.
+pub fn host_of<'a>(owner: &Owner, address: &'a FloatingIp) -> Option<&'a str> {
+    address.description.strip_prefix(&format!("{} ({STEM}", owner.description))?.strip_suffix(')')
+}
+
 /// Takes out what belongs to hosts whose local name is `wanted`.
 pub fn split_off(owner: &Owner, whole: &mut Inventory, wanted: impl Fn(&str) -> bool) -> Inventory {
     fn named<T: Tagged>(items: &mut Vec<T>, owner: &Owner, wanted: impl Fn(&str) -> bool) -> Vec<T> {
         let stem = owner.name(STEM);
         items.extract_if(.., |item| owner.made(item) && item.name().strip_prefix(&stem).is_some_and(&wanted)).collect()
     }
-    let stem = format!("{} ({STEM}", owner.description);
-    let is_address = |address: &mut FloatingIp| {
-        address.description.strip_prefix(&stem).and_then(|rest| rest.strip_suffix(')')).is_some_and(&wanted)
-    };
+    let is_address = |address: &mut FloatingIp| host_of(owner, address).is_some_and(&wanted);
     Inventory {
         servers: whole.servers.extract_if(.., |it| it.metadata.get(HOST_KEY).is_some_and(|it| wanted(it))).collect(),
         networks: named(&mut whole.networks, owner, &wanted),

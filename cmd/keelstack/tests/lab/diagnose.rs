@@ -22,6 +22,7 @@ fn each_fault_of_booted_nodes_is_named() {
             running::faults_in_turn,
             first_boot::no_pod_network,
             first_boot::wrong_format,
+            first_boot::untrusted_image_service,
             first_boot::no_keys_then_no_mirror,
             first_boot::refused_token_then_no_image,
         ] {

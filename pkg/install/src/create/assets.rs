@@ -55,9 +55,8 @@ impl Blueprint {
                 .then(|| self.add_keys(graph, builder.as_mut(), identity, bundle));
             let admitted = live.as_ref().map(|live| live::add_admission(graph, live, &join_token, timeout));
             let quorum = live.as_ref().filter(|_| keys.is_some()).map(|live| {
-                let masters = roster.nodes.iter().filter(|(slot, _)| slot.is_master());
-                let staying = masters.clone().filter(|(_, fate)| !fate.launches()).map(|(slot, _)| slot.name.clone());
-                live::add_quorum_check(graph, live, staying.collect(), masters.count())
+                let staying = roster.kept().filter(|slot| slot.is_master()).map(|slot| slot.name.clone());
+                live::add_quorum_check(graph, live, staying.collect(), workspace.config.control_plane.replicas as usize)
             });
             let from =
                 Ingredients { network: &network, master_config, worker_config, join_token, keys, live: live.clone() };
@@ -82,7 +81,7 @@ impl Blueprint {
     }
 
     fn reprieved(&self) -> impl Iterator<Item = &String> {
-        let kept = self.roster.nodes.iter().filter(|(_, fate)| !fate.launches()).map(|(slot, _)| &slot.name);
+        let kept = self.roster.kept().map(|slot| &slot.name);
         kept.filter(|name| self.workspace.state.read(|state| state.cordoned.contains(*name)))
     }
 

@@ -37,7 +37,7 @@ impl Fate {
             Some(machine) if machine.state == MachineState::Broken => {
                 replace(machine.fault.clone().unwrap_or_else(|| machine.status.clone()), machine.launched)
             }
-            Some(_) if keyless => replace("its token ended before it fetched its keys".into(), false),
+            Some(_) if keyless => replace("it could not fetch its keys".into(), false),
             Some(_) => Self::Keep,
         }
     }
@@ -90,6 +90,10 @@ impl Roster {
 
     pub fn launching(&self) -> impl Iterator<Item = &Slot> {
         self.nodes.iter().filter(|(_, fate)| fate.launches()).map(|(slot, _)| slot)
+    }
+
+    pub fn kept(&self) -> impl Iterator<Item = &Slot> {
+        self.nodes.iter().filter(|(_, fate)| !fate.launches()).map(|(slot, _)| slot)
     }
 
     pub fn replaces_a_master_kept_by(&self, earlier: &Self) -> bool {

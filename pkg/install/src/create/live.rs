@@ -1,6 +1,6 @@
 //! What a running cluster must do before its nodes come or go.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, ensure};
 use keelstack_asset::{Action, Change, Directory, Done, Graph, Output, Versioned};
@@ -50,13 +50,19 @@ pub(super) fn add_admission(graph: &mut Graph, live: &Live, token: &Output<JoinT
 pub(super) fn add_quorum_check(graph: &mut Graph, live: &Live, staying: Vec<String>, masters: usize) -> Done {
     let checked = graph.add("quorum of the masters that stay", live.clone(), move |step, live| async move {
         let Some((api, _)) = live else { return Ok(()) };
-        let nodes = keep_trying(&step, || api.nodes()).await?;
-        let reporting = staying.iter().filter(|name| nodes.get(*name).is_some_and(|node| !node.silent)).count();
-        ensure!(
-            reporting > masters / 2,
-            "only {reporting} of {masters} masters both run and report to the cluster, too few for etcd to take a new one"
-        );
-        Ok(())
+        // A master that was only just started reports a little after its etcd is back.
+        let began = Instant::now();
+        loop {
+            let nodes = keep_trying(&step, || api.nodes()).await?;
+            let reporting = staying.iter().filter(|name| nodes.get(*name).is_some_and(|node| !node.silent)).count();
+            if reporting > masters / 2 {
+                return Ok(());
+            }
+            let lack = format!("only {reporting} of {masters} masters both run and report to the cluster");
+            ensure!(began.elapsed() < PATIENCE, "{lack}, too few for etcd to take a new one");
+            step.waiting(lack);
+            pause().await;
+        }
     });
     checked.done()
 }

@@ -5,7 +5,6 @@ use keelstack_asset::{Access, Action, Change, Done, Graph};
 use keelstack_cluster::{Account, Order};
 use keelstack_config::UserDataFormat;
 
-use super::fate::Roster;
 use super::{Blueprint, settings};
 use crate::Workspace;
 use crate::state::{Pinned, State};
@@ -21,10 +20,8 @@ pub(super) struct Nodes {
 
 impl Blueprint {
     pub(super) fn add_metadata(&self, graph: &mut Graph, identity: Done, order: &Order) -> Done {
-        let Roster { nodes, leaving, formed } = &self.roster;
-        let kept = nodes.iter().filter(|(_, fate)| !fate.launches()).map(|(slot, _)| &slot.name);
-        let cluster =
-            Some(Nodes { format: self.format, formed: *formed, names: kept.chain(leaving).cloned().collect() });
+        let names = self.roster.kept().map(|slot| &slot.name).chain(&self.roster.leaving).cloned().collect();
+        let cluster = Some(Nodes { format: self.format, formed: self.roster.formed, names });
         add(graph, identity, &self.workspace, self.platform.account(), order, cluster)
     }
 }

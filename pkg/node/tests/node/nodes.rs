@@ -76,7 +76,9 @@ fn a_patch_overrules_flags_by_name_and_keeps_the_others() {
     let cluster = documents(&files(&config, &first_master(&config))["kubeadm.yaml"]).remove(1);
     let mask =
         json!({ "name": "node-cidr-mask-size-ipv4", "value": config.networking.cluster[0].host_prefix.to_string() });
-    assert_eq!(cluster["controllerManager"]["extraArgs"], json!([own, mask]));
+    let flags = cluster["controllerManager"]["extraArgs"].as_array().unwrap();
+    assert_eq!(flags[..2], [own.clone(), mask]);
+    assert!(flags[2..].iter().all(|flag| flag["name"] != own["name"]));
     assert!(cluster.get("encryptionAlgorithm").is_none());
 }
 

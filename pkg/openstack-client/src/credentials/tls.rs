@@ -74,7 +74,7 @@ impl Tls {
         Ok(builder.build()?)
     }
 
-    /// The bundle, or of a large one the certificate that vouches for this server. Finding it sends no credentials.
+    /// The bundle, or of a large one the certificate that vouches for this server. Finding it sends no token.
     pub(crate) async fn ca_bundle_for(&self, server: &Url) -> Option<String> {
         let bundle = self.ca_bundle.as_ref()?;
         if bundle.len() <= SMALL_BUNDLE_BYTES {

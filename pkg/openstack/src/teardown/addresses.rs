@@ -8,7 +8,9 @@ use serde_json::json;
 
 use super::network::untag;
 use super::{Teardown, deletion};
+use crate::hosts::host_of;
 use crate::inventory::{address_of, has};
+use crate::owner::in_tag;
 use crate::scope::Scope;
 use crate::write;
 
@@ -63,7 +65,7 @@ impl Teardown<'_> {
         let other_port = address.port_id.clone().filter(|port| scope.owner.owns(&address) && !goes(port));
         let gone = graph.add(format!("floating IP {name}"), parents, |step, _| async move {
             if let Some(port) = other_port
-                && is_foreign(&scope, &port).await?
+                && is_foreign(&scope, &port, &address).await?
             {
                 let unmark = async {
                     if scope.owner.made(&address) {
@@ -82,7 +84,7 @@ impl Teardown<'_> {
     }
 }
 
-async fn is_foreign(scope: &Scope, port: &str) -> anyhow::Result<bool> {
+async fn is_foreign(scope: &Scope, port: &str, address: &FloatingIp) -> anyhow::Result<bool> {
     let Scope { cloud, owner, .. } = scope;
     let Some(port) = cloud.get::<Port>(port).await? else { return Ok(false) };
     if owner.owns(&port) || port.tags.contains(&owner.borrowed_tag()) {
@@ -94,6 +96,11 @@ async fn is_foreign(scope: &Scope, port: &str) -> anyhow::Result<bool> {
         None if port.device_owner.starts_with("compute:") => {
             cloud.get::<Server>(&port.device_id).await?.is_some_and(|it| !owner.owns_server(&it))
         }
-        None => true,
+        // A host may stand on a port of the user's, which nothing marks once its server is gone.
+        None => {
+            host_of(owner, address).is_none()
+                || !port.device_id.is_empty()
+                || port.tags.iter().any(|tag| in_tag(tag).is_some())
+        }
     })
 }

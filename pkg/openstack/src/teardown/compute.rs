@@ -160,14 +160,17 @@ async fn remove<T: Resource>(
     next: impl Fn(&T) -> (Next, String),
 ) -> anyhow::Result<()> {
     let (mut due, mut refusal) = (!matches!(next(&item).0, Next::Wait), None);
+    let ask = || async {
+        match write::delete::<T>(&scope.cloud, item.id()).await {
+            // Cinder says 400 and Octavia 409 to a request that another has overtaken, such as our own whose reply was
+            // lost.
+            Err(cause) if matches!(cause.downcast_ref().and_then(Error::status), Some(400 | 409)) => Ok(Some(cause)),
+            other => other.map(|()| None),
+        }
+    };
     for _ in 0..=MAX_REQUESTS {
         if due {
-            refusal = match write::delete::<T>(&scope.cloud, item.id()).await {
-                // Cinder says 400 and Octavia 409 to a request that another has overtaken, such as our own whose
-                // reply was lost.
-                Err(cause) if matches!(cause.downcast_ref().and_then(Error::status), Some(400 | 409)) => Some(cause),
-                other => other.map(|()| None)?,
-            };
+            refusal = ask().await?;
         }
         let mut asked = Instant::now();
         loop {
@@ -183,7 +186,7 @@ async fn remove<T: Resource>(
             match next {
                 Next::Request => break,
                 Next::Remind if asked.elapsed() > REMINDER => {
-                    write::delete::<T>(&scope.cloud, item.id()).await?;
+                    ask().await?;
                     asked = Instant::now();
                 }
                 Next::Remind | Next::Wait => {}

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::bundle::Bundle;
 use super::{LAUNCH, await_console, diagnosed, gather, one_master, server};
-use crate::support::{Fault, LAB_ADDRESS, Project, Proxy, Request};
+use crate::support::{Fault, LAB_ADDRESS, Output, Project, Proxy, Request, Tls, text};
 
 const STOCK: &str = "platform: {openstack: {clusterOSImage: stock}}";
 const CREATE: &[&str] = &["create", "cluster", "--timeout", "5m"];
@@ -68,6 +68,19 @@ pub fn refused_token_then_no_image(project: &Project) {
     await_console(project, &server(project, &cluster, "master-0"), "retrying images");
     gather(&cluster, &["--yes"]).prints("[image-pull]").prints("5001/absent/");
     Bundle::newest(&cluster.dir()).has(1, "ignition/result.json", "");
+}
+
+pub fn untrusted_image_service(project: &Project) {
+    let proxy = Proxy::start_tls(Tls::Private);
+    let (cluster, mut cloud) = (one_master(project, ""), proxy.front(project.cloud()));
+    let ca = cloud["cacert"].take();
+    cluster.use_cloud(&cloud);
+    let failed = Output::of(cluster.command(CREATE).env("SSL_CERT_FILE", text(&ca)));
+    failed.exits(5).says("[key-object-unreachable]").says("is not trusted").never_shows("time ran out");
+
+    cluster.use_cloud(&proxy.front(project.cloud()));
+    cluster.run(LAUNCH).succeeds().says("it could not fetch its keys");
+    await_console(project, &server(project, &cluster, "master-0"), "keys fetched");
 }
 
 /// It hangs up on everyone until it is up. Then every file is the same checksum, which is not its own.

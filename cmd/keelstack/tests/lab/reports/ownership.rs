@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{CREATE, DESTROY, ISOLATED, small};
-use crate::support::{Api, Neighbours, Project, Proxy, text};
+use crate::support::{Api, Cluster, Neighbours, Project, Proxy, eventually, text};
 
 #[test]
 fn what_is_borrowed_or_merely_nearby_stays_even_if_every_filter_is_ignored() {
@@ -38,6 +38,20 @@ fn an_address_that_was_moved_to_another_cluster_outlives_the_one_that_allocated_
     old.run(DESTROY).succeeds().says(&format!("it stays on port {}", text(&port)));
     let kept = project.get(Api::Network, &path)["floatingip"].take();
     assert_eq!(json!([kept["port_id"], kept["description"], kept["tags"]]), json!([port, "", []]));
+}
+
+#[test]
+fn a_hosts_address_on_the_users_port_is_released_though_its_server_is_gone() {
+    let project = Project::new();
+    let neighbours = Neighbours::move_into(&project);
+    project.create(Api::Network, "ports", &json!({"name": "spare", "network_id": neighbours.network}));
+    let cluster = Cluster::example(&project, "hosts.yaml");
+    cluster.patch("hosts: [{name: a, image: blank, flavor: m1.tiny, networks: [{port: spare}], floatingIP: external}]");
+    let made = cluster.run(&["create", "hosts", "-o", "json"]).succeeds().json();
+    project.delete(Api::Compute, &format!("servers/{}", text(&made["hosts"][0]["id"])));
+    eventually("the port to be free", || project.listing().one("ports", "spare")["device_id"] == "");
+    cluster.run(DESTROY).succeeds();
+    assert_eq!(project.listing().of("floatingips").len(), neighbours.listing.of("floatingips").len());
 }
 
 #[test]

@@ -238,16 +238,16 @@ impl Assets {
         routed: &[Done],
     ) -> (Output<FloatingIp>, Done) {
         let (role, mut routed) = (layout.marks.purpose(&host.name), routed.to_vec());
-        if let Leg::Borrowed(port) = &host.legs[0]
-            && !matches!(&address, Address::Borrowed(it) if it.port_id.as_ref() == Some(&port.id))
-        {
-            routed.push(self.add_borrowed_port(graph, &role, port.clone()).done());
-        }
         let address = match address {
             Address::Pool(network) => self.add_allocation(graph, &role, Some(network)),
             Address::Borrowed(address) => {
                 // One that began as ours and has since been written into the config is not left over.
                 claim(&mut self.left.floating_ips, |it| it.id == address.id);
+                if let Leg::Borrowed(port) = &host.legs[0]
+                    && address.port_id.as_ref() != Some(&port.id)
+                {
+                    routed.push(self.add_borrowed_port(graph, &role, port.clone()).done());
+                }
                 // Pruning must not detach it from the port that it leaves, after it has moved.
                 self.left.others.floating_ips.retain(|it| it.id != address.id);
                 graph.given(format!("borrowed floating IP for {role}"), address)
