@@ -70,10 +70,13 @@ sync_cni() {
 }
 
 sync_pull_secret() {
-    local encoded
+    local encoded file=/var/lib/kubelet/config.json
     encoded=$(as_kubelet --request-timeout 10s -n kube-system get secret keelstack-pull-secret --ignore-not-found \
-        -o 'jsonpath={.data.\.dockerconfigjson}') && [[ $encoded ]] &&
-        (umask 077; base64 -d <<< "$encoded" > /var/lib/kubelet/config.json)
+        -o 'jsonpath={.data.\.dockerconfigjson}') && [[ $encoded ]] || return
+    [[ ! -e $file || $(base64 -w0 $file) != "$encoded" ]] || return 0
+    (umask 077; base64 -d <<< "$encoded" > $file) || return
+    # A kubelet that has pulled any image remembers for five minutes what the file held then.
+    systemctl try-restart kubelet
 }
 
 # PREFIX: a JSONPath for "name|pod ranges|addresses".

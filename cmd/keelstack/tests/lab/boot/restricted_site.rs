@@ -42,13 +42,12 @@ fn one_stock_master_installs_from_private_mirrors_behind_the_users_balancer() {
     let created = create.wait().succeeds();
     live.note("created");
 
-    live.has_ready_nodes(&["master-0"]);
+    // The pull secret restarts the kubelet, which may then report a moment late.
+    eventually("the master to be Ready", || live.objects(&["nodes"]).iter().all(is_ready));
     web::traffic_flows(&live, 1, 1);
     web::ingress_answers(BALANCER);
     live.on("master-0", "ls /opt/bin/kubelet /opt/bin/containerd /opt/bin/runc && ! command -v keepalived").succeeds();
-    live.kubectl(&["run", "private", &format!("--image={PRIVATE}/library/busybox:1"), "--", "sleep", "inf"]).succeeds();
-    eventually("a pod from the private registry", || live.objects(&["pods", "-l", "run=private"]).iter().any(is_ready));
-    live.note("pulled with the pull secret");
+    a_new_pull_secret_takes_effect(&live);
     assert_eq!(site.proxied(), [FILES, PRIVATE, REGISTRY].map(|host| format!("{host}:443")));
     assert!(tls.count(|request| request.is("GET", "/file")) > 0, "the master did not fetch its keys over TLS");
     user_data::opens_nothing(&live, &["master-0"], &created.stderr);
@@ -64,7 +63,7 @@ fn config(site: &Site) -> Value {
         "kubernetes": {"mirror": format!("https://{FILES}")},
         "imageDigestSources": [mirrored("registry.k8s.io"), mirrored("docker.io")],
         "distribution": "kubernetes",
-        "pullSecret": json!({"auths": {PRIVATE: {"auth": PRIVATE_AUTH}}}).to_string(),
+        "pullSecret": pull_secret("bWU6YW4tb2xkLW9wZW5lcg=="),
         "additionalTrustBundle": site.ca,
         "proxy": {"httpsProxy": site.proxy_url, "noProxy": LAB_ADDRESS},
         "platform": {"openstack": {
@@ -77,6 +76,23 @@ fn config(site: &Site) -> Value {
             "ingressFloatingIP": null,
         }},
     })
+}
+
+fn pull_secret(auth: &str) -> String {
+    json!({"auths": {PRIVATE: {"auth": auth}}}).to_string()
+}
+
+/// The kubelet has pulled images by now, and so remembers the old one.
+fn a_new_pull_secret_takes_effect(live: &Live) {
+    live.patch(&json!({"pullSecret": pull_secret(PRIVATE_AUTH)}).to_string());
+    live.create(&[]);
+    // Otherwise the node looks again only after five minutes.
+    live.on("master-0", "systemctl restart keelstack-network").succeeds();
+    let has_it = format!("grep -q {PRIVATE_AUTH} /var/lib/kubelet/config.json");
+    eventually("the node to have the new secret", || live.on("master-0", &has_it));
+    live.kubectl(&["run", "private", &format!("--image={PRIVATE}/library/busybox:1"), "--", "sleep", "inf"]).succeeds();
+    eventually("a pod from the private registry", || live.objects(&["pods", "-l", "run=private"]).iter().any(is_ready));
+    live.note("pulled with the pull secret");
 }
 
 /// The lab's nodes share the host's kernel. This also shows that an edited manifest is the one applied.

@@ -129,7 +129,10 @@ fn a_directory_of_state_format_1_opens_and_destroys() {
         cluster.write(name, &cluster.read(name).replace("PROJECT-ID", &project.project_id));
     }
     let infra_id = cluster.infra_id();
-    let plan = cluster.run(&["create", "cluster", "--dry-run"]).succeeds().never_shows("warning");
+    let plan = cluster.run(&["create", "cluster", "--dry-run"]).succeeds();
+    // Any config for such an image gets this one. None may come from the directory's age.
+    let mut warnings = plan.stderr.lines().filter(|line| line.contains("warning"));
+    assert!(warnings.all(|line| line.contains("kubernetes.images.keepalived: is not set")), "{plan}");
     plan.prints(&format!("{infra_id}-master-0")).never_shows("edited by you");
     leave_network(&project, &infra_id);
     cluster.run(DESTROY).succeeds();
