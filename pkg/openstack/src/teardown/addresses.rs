@@ -24,8 +24,7 @@ impl Teardown<'_> {
     pub(super) fn add_floating_ips(&mut self, graph: &mut Graph) {
         let doomed = self.doomed;
         for address in &doomed.floating_ips {
-            let parents = self.after.into_iter().collect();
-            self.gone.insert(address.id.clone(), self.add_release(graph, address.clone(), parents));
+            self.gone.insert(address.id.clone(), self.add_own_address(graph, address.clone()));
         }
         let is_ours = |port: &String| {
             doomed.ports.iter().any(|it| it.id == *port && self.foreign_server_on(it).is_none())
@@ -55,17 +54,17 @@ impl Teardown<'_> {
     }
 
     /// An address cannot be had back, so one that has been moved to something else is only unmarked.
-    fn add_release(&self, graph: &mut Graph, address: FloatingIp, parents: Vec<Done>) -> Done {
+    fn add_own_address(&self, graph: &mut Graph, address: FloatingIp) -> Done {
         let (doomed, scope, name) = (self.doomed, Arc::clone(self.scope), address_of(&address));
         let goes = |port: &String| {
             has(&doomed.ports, port)
                 || doomed.balancers.iter().any(|it| it.vip_port_id == *port)
-                || doomed.others.borrowed_ports.iter().any(|it| it.id == *port)
+                || has(&doomed.others.borrowed_ports, port)
         };
         let other_port = address.port_id.clone().filter(|port| scope.owner.owns(&address) && !goes(port));
-        let gone = graph.add(format!("floating IP {name}"), parents, |step, _| async move {
+        let gone = graph.add(format!("floating IP {name}"), self.after, |step, _| async move {
             if let Some(port) = other_port
-                && is_foreign(&scope, &port, &address).await?
+                && serves_another(&scope, &port, &address).await?
             {
                 let unmark = async {
                     if scope.owner.made(&address) {
@@ -84,7 +83,7 @@ impl Teardown<'_> {
     }
 }
 
-async fn is_foreign(scope: &Scope, port: &str, address: &FloatingIp) -> anyhow::Result<bool> {
+async fn serves_another(scope: &Scope, port: &str, address: &FloatingIp) -> anyhow::Result<bool> {
     let Scope { cloud, owner, .. } = scope;
     let Some(port) = cloud.get::<Port>(port).await? else { return Ok(false) };
     if owner.owns(&port) || port.tags.contains(&owner.borrowed_tag()) {

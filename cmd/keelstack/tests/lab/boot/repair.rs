@@ -68,11 +68,7 @@ fn takes_back_a_drain(live: &Live) {
 fn keeps_a_broken_master_that_the_quorum_needs(live: &Live, proxy: &Proxy) {
     live.on("master-1", "systemctl stop kubelet").succeeds();
     eventually("a master to fall silent", || !live.objects(&["nodes"]).iter().all(is_ready));
-    let id = live.server_id("master-0");
-    let broken = Fault::edit_reply(move |reply| {
-        let servers = reply["servers"].as_array_mut().into_iter().flatten();
-        servers.filter(|server| server["id"] == id).for_each(|server| server["status"] = json!("ERROR"));
-    });
+    let broken = Fault::edit_server(&live.server_id("master-0"), "status", "ERROR");
     proxy.always(|request| request.is("GET", "/servers/detail"), broken);
     let before = live.project.listing();
     live.run(&CONVERGE).exits(4).says("only 1 of 3 masters");

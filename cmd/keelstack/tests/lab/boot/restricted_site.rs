@@ -43,7 +43,10 @@ fn one_stock_master_installs_from_private_mirrors_behind_the_users_balancer() {
     live.note("created");
 
     // The pull secret restarts the kubelet, which may then report a moment late.
-    eventually("the master to be Ready", || live.objects(&["nodes"]).iter().all(is_ready));
+    eventually(
+        "the master to be the one node, and Ready",
+        || matches!(&live.objects(&["nodes"])[..], [node] if node["metadata"]["name"] == live.name("master-0") && is_ready(node)),
+    );
     web::traffic_flows(&live, 1, 1);
     web::ingress_answers(BALANCER);
     live.on("master-0", "ls /opt/bin/kubelet /opt/bin/containerd /opt/bin/runc && ! command -v keepalived").succeeds();

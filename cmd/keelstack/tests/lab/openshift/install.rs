@@ -170,11 +170,7 @@ platform: {openstack: {networks: [{name: inside, cidr: 192.168.20.0/24}]}}",
     let listing = project.listing();
     assert_eq!(listing.one("subnets", "host:inside")["tags"], json!([]));
 
-    let old = listing.one("servers", "-bootstrap")["id"].clone();
-    let broken = Fault::edit_reply(move |reply| {
-        let servers = reply["servers"].as_array_mut().into_iter().flatten();
-        servers.filter(|server| server["id"] == old).for_each(|server| server["status"] = json!("ERROR"));
-    });
+    let broken = Fault::edit_server(text(&listing.one("servers", "-bootstrap")["id"]), "status", "ERROR");
     proxy.always(|request| request.is("GET", "/servers/detail"), broken);
     proxy.always(|request| request.is("POST", "/servers"), Fault::Status(403));
     cluster.run(&[NO_WAIT, &["--yes"]].concat()).exits(4).says("Deleted server");

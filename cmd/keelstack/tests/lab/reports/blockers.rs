@@ -48,12 +48,8 @@ fn a_delete_that_is_never_answered_ends_at_the_deadline() {
 fn a_deletion_that_a_dead_host_never_carried_out_is_asked_for_again() {
     let (project, proxy) = (Project::new(), Proxy::start());
     let (cluster, _) = remains(&project, &proxy);
-    project.server(&json!({"name": format!("{INFRA_ID}-worker-0"), "metadata": {"openshiftClusterID": INFRA_ID}}));
-    let stuck = Fault::edit_reply(|reply| {
-        for server in reply["servers"].as_array_mut().into_iter().flatten() {
-            server["OS-EXT-STS:task_state"] = json!("deleting");
-        }
-    });
+    let fields = json!({"name": format!("{INFRA_ID}-worker-0"), "metadata": {"openshiftClusterID": INFRA_ID}});
+    let stuck = Fault::edit_server(&project.server(&fields), "OS-EXT-STS:task_state", "deleting");
     proxy.always(|request| request.is("GET", "/servers/detail"), stuck);
     cluster.run(&["destroy", "cluster", "--timeout", "3m"]).succeeds();
     assert_empty(&project);

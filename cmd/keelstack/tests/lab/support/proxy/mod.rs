@@ -103,6 +103,15 @@ impl Fault {
         vec![Self::TooManyRequests(0), Self::Status(500), Self::Status(503), Self::Reset, Self::LoseReply]
     }
 
+    /// Gives one server this value in a listing.
+    pub fn edit_server(id: &str, field: &'static str, value: &'static str) -> Self {
+        let id = id.to_owned();
+        Self::edit_reply(move |reply| {
+            let servers = reply["servers"].as_array_mut().into_iter().flatten();
+            servers.filter(|server| server["id"] == id).for_each(|server| server[field] = json!(value));
+        })
+    }
+
     pub fn edit_reply(edit: impl Fn(&mut Value) + Send + Sync + 'static) -> Self {
         Self::EditReply(Arc::new(edit))
     }
